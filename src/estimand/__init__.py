@@ -1,0 +1,62 @@
+"""Gradients of expectations on JAX, and generative image models with honest reports.
+
+Names are imported when first used, so that the command line answers without waiting for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from estimand.errors import DivergedError, EstimandError, GradientError, InputError
+
+if TYPE_CHECKING:
+    from estimand import distributions
+    from estimand.data import Images, load_images
+    from estimand.estimate import Estimate, Results
+    from estimand.gradients import Graph, estimators, expectation
+    from estimand.runs.run import Run, load
+    from estimand.runs.train import train
+
+__all__ = [
+    "DivergedError",
+    "EstimandError",
+    "Estimate",
+    "GradientError",
+    "Graph",
+    "Images",
+    "InputError",
+    "Results",
+    "Run",
+    "distributions",
+    "estimators",
+    "expectation",
+    "load",
+    "load_images",
+    "train",
+]
+
+_MODULES = {"distributions": "distributions", "estimators": "gradients.estimators"}
+_HOMES = {
+    "Estimate": "estimate",
+    "Results": "estimate",
+    "Graph": "gradients",
+    "expectation": "gradients",
+    "Images": "data",
+    "load_images": "data",
+    "Run": "runs.run",
+    "load": "runs.run",
+    "train": "runs.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"estimand.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"estimand.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("estimand")
+    raise AttributeError(f"module 'estimand' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,46 @@
+"""The command line: a thin module for each command, which parses, calls the library and prints."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from estimand.cli.encode import encode
+from estimand.cli.evaluate import evaluate
+from estimand.cli.inspect import inspect
+from estimand.cli.output import printable
+from estimand.cli.sample import sample
+from estimand.cli.train import train
+from estimand.errors import DivergedError, EstimandError
+
+app = App(
+    name="estimand",
+    help="Learn a model of your images, and find out how good it is.",
+    help_epilogue="Try: estimand train demo",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+for order, command in enumerate((train, evaluate, sample, encode, inspect)):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exit with 2 for the user's mistake, 1 for training that diverged, and 130 for Ctrl-C."""
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        command(*bound.args, **bound.kwargs)
+    except CycloptsError as error:
+        _fail(f"{error} See estimand --help.", 2)
+    except (EstimandError, OSError) as error:
+        _fail(str(error), 1 if isinstance(error, DivergedError) else 2)
+    except KeyboardInterrupt as interrupt:
+        print("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
+        sys.exit(130)
+    sys.exit(0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import estimand as es
+from estimand.cli.options import Json, Labels, NllImages, NllSamples, Overwrite, Range, RunArgument
+from estimand.cli.output import say, show
+
+
+def evaluate(
+    run: RunArgument,
+    images: str | None = None,
+    /,
+    *,
+    labels: Labels = None,
+    value_range: Range = None,
+    nll_samples: NllSamples = 1000,
+    nll_images: NllImages = None,
+    seed: int = 0,
+    report: Path | None = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Measure a trained model on images that it never trained on.
+
+    Args:
+        images: The images. By default the run's own test images.
+        seed: Where the random numbers start (default 0).
+        report: An .html file to write a report to.
+    """
+    from estimand.data.writing import check_output
+
+    if report is not None:
+        check_output(report, overwrite, (".html",))
+    results = es.load(run).evaluate(
+        images,
+        labels=labels,
+        value_range=value_range,
+        nll_samples=nll_samples,
+        nll_images=nll_images,
+        seed=seed,
+        report=report,
+        progress=True,
+    )
+    show(results, json)
+    if report is not None:
+        say(f"Report: {report}")

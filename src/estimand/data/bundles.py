@@ -1,0 +1,87 @@
+"""Several arrays saved together: which are images, which their labels, and which split."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.data.arrays import read_arrays
+from estimand.data.folders import SPLIT_NAMES
+from estimand.data.images import Images
+from estimand.data.labels import is_one_hot, tidy_labels
+from estimand.data.preparation import Request
+from estimand.data.stacks import Stack
+from estimand.errors import InputError
+
+IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "pixels"}
+LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
+
+
+def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
+    """The images in an .npz file or a folder of array files, told apart by shape and name."""
+    candidates = [stack for stack in stacks if len(stack.shape) >= 3]
+    if not candidates and len(stacks) > 1:
+        found = ", ".join(f"{stack.name} {stack.shape}" for stack in stacks[:8])
+        raise InputError(
+            f"Wanted an array of shape (count, height, width), but found only {found}. "
+            "Stack or reshape the images into one such array."
+        )
+    by_split: dict[str | None, list[Stack]] = {}
+    for stack in candidates or stacks:
+        by_split.setdefault(_split_of(stack), []).append(stack)
+    order = [split for split in (None, "train", "validation", "test") if split in by_split]
+    parts = [_only(by_split[split]) for split in order]
+    images = read_arrays(parts, request)
+
+    labels = [_labels_of(part, stacks) for part in parts]
+    if any(found is not None for found in labels):
+        known = [
+            np.full(part.shape[0], "") if found is None else found
+            for part, found in zip(parts, labels, strict=True)
+        ]
+        images = replace(images, labels=tidy_labels(np.concatenate(known)))
+    if len(parts) > 1:
+        counts = [part.shape[0] for part in parts]
+        images = replace(images, split=np.repeat([split or "train" for split in order], counts))
+    return images
+
+
+def _words(stack: Stack) -> set[str]:
+    spaced = re.sub(r"(?<=[a-zX-Y])(?=[A-Z])", " ", stack.name)  # trainImages, XTest
+    return set(re.split(r"[^a-z0-9]+", spaced.lower()))
+
+
+def _split_of(stack: Stack) -> str | None:
+    splits = {SPLIT_NAMES[word] for word in _words(stack) & SPLIT_NAMES.keys()}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _only(stacks: list[Stack]) -> Stack:
+    named = stacks if len(stacks) == 1 else [s for s in stacks if _words(s) & IMAGE_WORDS]
+    if len(named) != 1:
+        raise InputError(
+            f"Wanted one array of images, but {', '.join(stack.name for stack in stacks[:8])} "
+            "could each be it. Name it 'images' (or 'x_train' and 'x_test'), or save it alone."
+        )
+    return named[0]
+
+
+def _labels_of(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
+    """The array beside `images` that labels them: by its name, or else as the only one that fits."""
+    beside = [s for s in stacks if len(s.shape) in (1, 2) and _split_of(s) == _split_of(images)]
+    fitting = [s for s in beside if s.shape[0] == images.shape[0] and not s.dtype.hasobject]
+    named = [s for s in fitting if _words(s) & LABEL_WORDS]
+    unnamed = [s for s in fitting if "arr" in _words(s)]  # As numpy.savez(file, x, y) names it.
+    for stack in beside:
+        if _words(stack) & {"y", "labels"} and stack.shape[0] != images.shape[0] and not named:
+            raise InputError(
+                f"{stack.name} holds {stack.shape[0]:,} labels, but {images.name} holds "
+                f"{images.shape[0]:,} images. Save one label for each image."
+            )
+    for stack in named or unnamed:
+        values = stack.read()
+        # A wider table that is not one-hot holds factors or attributes, not a class.
+        if values.ndim == 1 or values.shape[1] == 1 or is_one_hot(values):
+            return tidy_labels(values)
+    return None

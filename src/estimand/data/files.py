@@ -1,0 +1,97 @@
+"""The files in a folder or a zip archive, listed and opened in the same way."""
+
+import io
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from estimand.data.limits import MAX_ARCHIVE_BYTES, check_amount
+from estimand.errors import InputError
+
+UNPACKED_AT_ONCE = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str  # Relative to the source, with forward slashes.
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def suffix(self) -> str:
+        return "." + self.name.rpartition(".")[2].lower()
+
+
+@contextmanager
+def list_files(path: Path) -> Iterator[list[File]]:
+    """The visible files under `path`, in natural order: 2.png comes before 10.png."""
+    if path.is_dir():
+        yield _ordered(list(_walk(path, "", frozenset())))
+    elif path.suffix.lower() in (".zip", ".npz"):
+        with _open_archive(path) as archive:
+            yield _ordered(list(_members(archive)))
+    else:
+        yield [File(path.name, partial(open, path, "rb"))]
+
+
+def _ordered(files: list[File]) -> list[File]:
+    def padded(file: File) -> tuple[str, str]:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(24), file.name), file.name
+
+    return sorted(files, key=padded)
+
+
+def _hidden(part: str) -> bool:
+    return part in ("__MACOSX", "@eaDir") or (part.startswith(".") and part not in (".", ".."))
+
+
+def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[File]:
+    real = folder.resolve()
+    # A run folder kept among the images holds no training data, and a link may lead in a circle.
+    if real in above or (prefix and (folder / "run.json").exists()):
+        return
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not _hidden(entry.name)]
+    for entry in entries:
+        # Bytes of a name that are not text could be neither printed nor stored.
+        name = prefix + os.fsencode(entry.name).decode(errors="backslashreplace")
+        if entry.is_dir():
+            yield from _walk(Path(entry), name + "/", above | {real})
+        elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
+            yield File(name, partial(open, entry.path, "rb"))
+
+
+def _open_archive(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a whole {path.suffix} archive ({error}). Copy or download it again."
+        ) from error
+
+
+def _members(archive: zipfile.ZipFile) -> Iterator[File]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    size = sum(member.file_size for member in members)
+    check_amount(f"Unpacked, {archive.filename}", len(members), size, MAX_ARCHIVE_BYTES)
+    for member in members:
+        name = member.filename.replace("\\", "/").removeprefix("./")
+        if any(map(_hidden, name.split("/"))):
+            continue
+        if member.flag_bits & 1:
+            raise InputError(
+                f"{archive.filename} needs a password. Unpack it, and give the folder."
+            )
+        yield File(name, partial(_open_member, archive, member))
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    # A TIFF is read back and forth, and each step back in a zip stream unpacks it again.
+    if member.filename.lower().endswith((".tif", ".tiff")) and member.file_size < UNPACKED_AT_ONCE:
+        return io.BytesIO(archive.read(member))
+    return archive.open(member)

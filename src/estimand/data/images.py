@@ -1,0 +1,85 @@
+"""A set of images, as every other part of estimand receives it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from estimand.data.preparation import Preparation
+
+BLOCK_VALUES = 1 << 22
+
+
+def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
+    """Consecutive slices along the first axis, small enough that copies of them cost little."""
+    rows = rows_per_block(array.shape)
+    return (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def rows_per_block(shape: Sequence[int]) -> int:
+    return max(1, BLOCK_VALUES // max(1, int(np.prod(shape[1:]))))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Images:
+    """Images of one shape, with what is known about each.
+
+    Attributes:
+        pixels: uint8, (count, height, width, channels). Binary images hold 0 and 255.
+        names: File names relative to the source, or positions in an array.
+        preparation: How the source became these pixels.
+        labels: Integers, or text in which "" means unlabelled. None where there are none.
+        split: "train", "validation" or "test" for each image, where the source says so.
+        skipped: The name of each file that could not be read, and why.
+        notes: Whatever else the user should hear about how the images were read.
+    """
+
+    pixels: np.ndarray
+    names: Sequence[str]
+    preparation: Preparation
+    labels: np.ndarray | None = None
+    split: np.ndarray | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, index: Any) -> "Images":
+        """The images that a slice, a mask or a list of positions picks."""
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return replace(
+            self,
+            pixels=self.pixels[index if isinstance(index, slice) else rows],
+            names=[self.names[row] for row in rows],
+            labels=None if self.labels is None else self.labels[rows],
+            split=None if self.split is None else self.split[rows],
+        )
+
+    def __repr__(self) -> str:
+        count, height, width, channels = self.pixels.shape
+        return f"Images({count} of {height}x{width}x{channels}, {len(self.classes)} classes)"
+
+    @property
+    def classes(self) -> list[Any]:
+        """The distinct labels, in order."""
+        labels = [] if self.labels is None else np.unique(self.labels).tolist()
+        return [label for label in labels if label != ""]
+
+    @cached_property
+    def binary(self) -> bool:
+        """Whether every value is 0 or 255."""
+        return all(((block == 0) | (block == 255)).all() for block in blocks(self.pixels))
+
+    @property
+    def mean(self) -> float:
+        """The mean value, from 0 to 255."""
+        total = sum(int(block.sum(dtype=np.uint64)) for block in blocks(self.pixels))
+        return total / self.pixels.size
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notes, and a sentence for each skipped file."""
+        return [*self.notes, *(f"Skipped {name}: {why}" for name, why in self.skipped.items())]

@@ -1,0 +1,144 @@
+"""`load_images`: tell what kind of source this is, and hand it to its reader."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from estimand.data.arrays import read_arrays
+from estimand.data.bundles import read_bundle
+from estimand.data.files import File, list_files
+from estimand.data.images import Images
+from estimand.data.label_tables import labels_by_name, labels_in_order
+from estimand.data.labels import tidy_labels
+from estimand.data.limits import MAX_MEMORY_BYTES
+from estimand.data.pictures import read_pictures
+from estimand.data.preparation import Preparation, Request
+from estimand.data.stacks import Stack, is_idx, open_stack
+from estimand.errors import InputError
+
+ImageSource: TypeAlias = Images | str | os.PathLike[str] | ArrayLike
+LabelSource: TypeAlias = str | os.PathLike[str] | ArrayLike
+DEMO = Path(__file__).parent / "demo" / "fashion.npz"
+SOURCES = "a folder or zip archive of images, a .npy, .npz, IDX or multi-page TIFF file, or 'demo'"
+
+
+def load_images(
+    source: ImageSource,
+    *,
+    labels: LabelSource | None = None,
+    size: int | tuple[int, int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    like: Preparation | None = None,
+) -> Images:
+    """Read images, and bring them to one shape of 8-bit values.
+
+    Args:
+        source: A folder, a zip archive, a .npy, .npz, IDX or image file, "demo", an array,
+            or a list of arrays of any sizes.
+        labels: An array, or a .npy, IDX or CSV file. They replace any that the source has.
+        size: The side, or (height, width), to scale and crop to. By default images of up to
+            64 pixels a side stay as they are, and larger ones become 64x64.
+        value_range: The values that are black and white, where the data leaves it in doubt.
+        like: The preparation of another set, such as `run.preparation`, to apply to this one.
+
+    Raises:
+        InputError: The source is missing, unreadable, ambiguous or past a limit.
+    """
+    request = Request(size, value_range, like)
+    if isinstance(source, Images):
+        images = _prepare_again(source, request)
+    elif isinstance(source, str | os.PathLike):
+        images = _read_path(DEMO if source == "demo" else _existing(source, SOURCES), request)
+    else:
+        images = read_arrays(_stacks_in_memory(source), request)
+    return images if labels is None else _with_labels(images, labels)
+
+
+def _existing(name: str | os.PathLike[str], wanted: str) -> Path:
+    if not (os.fspath(name) and (path := Path(name).expanduser()).exists()):
+        raise InputError(f"There is no file or folder {os.fspath(name)!r}. Give {wanted}.")
+    return path
+
+
+def _read_path(path: Path, request: Request) -> Images:
+    with list_files(path) as files:
+        arrays = [file for file in files if file.suffix in (".npy", ".gz") or is_idx(file)]
+        # IDX files are a whole data set, and a picture beside them is only its illustration.
+        if not any(map(is_idx, arrays)) and (pictures := read_pictures(files, request)):
+            return pictures
+        if path.is_file() and len(files) == 1 and files[0].name == path.name:
+            return read_bundle(_stacks_of_file(path, files[0]), request)
+        if arrays := [file for file in arrays if file.suffix == ".npy" or is_idx(file)]:
+            return read_bundle([open_stack(file) for file in arrays], request)
+    inside = f"only files such as {files[0].name}" if files else "no visible files"
+    raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
+
+
+def _stacks_of_file(path: Path, file: File) -> list[Stack]:
+    """The array in one file, and for IDX images the labels that lie beside them."""
+    try:
+        stack = open_stack(file)
+    except InputError as error:
+        if file.suffix == ".npy" or is_idx(file):
+            raise
+        raise InputError(f"{path} holds no images that can be read. Give {SOURCES}.") from error
+    if stack.dtype == np.uint8 and file.suffix == ".npy" and path.stat().st_size > MAX_MEMORY_BYTES:
+        try:
+            return [Stack.of(np.load(path, mmap_mode="r"), file.name)]
+        except ValueError as error:
+            raise InputError(f"{path} is not a whole .npy file: {error}.") from error
+    twin = path.with_name(re.sub(r"images(.)idx3", r"labels\1idx1", path.name))
+    return [stack, _open_array(twin)] if twin != path and twin.is_file() else [stack]
+
+
+def _open_array(path: Path) -> Stack:
+    return open_stack(File(path.name, lambda: path.open("rb")))
+
+
+def _stacks_in_memory(source: Any) -> list[Stack]:
+    if isinstance(source, list | tuple) and len({np.shape(image) for image in source}) > 1:
+        return [Stack.of(np.asarray(one)[None], f"image {at}") for at, one in enumerate(source)]
+    return [Stack.of(np.asarray(source))]
+
+
+def _prepare_again(images: Images, request: Request) -> Images:
+    if request.value_range is not None:
+        raise InputError(
+            "These images are already scaled to 0 to 255, so a range cannot be stated for them. "
+            "Pass value_range to the load_images call that read them."
+        )
+    if request.size is None and request.like is None:
+        return images
+    again = read_arrays([Stack.of(images.pixels)], replace(request, value_range=(0, 255)))
+    preparation = replace(again.preparation, value_range=images.preparation.value_range)
+    notes = images.notes + again.notes
+    return replace(images, pixels=again.pixels, preparation=preparation, notes=notes)
+
+
+def _with_labels(images: Images, source: LabelSource) -> Images:
+    values: ArrayLike
+    notes: list[str] = []
+    if not isinstance(source, str | os.PathLike):
+        values = source
+    else:
+        path = _existing(source, "a CSV, .npy or IDX file of labels")
+        if path.suffix.lower() in (".npy", ".gz") or is_idx(File(path.name, path.open)):
+            stack = _open_array(path)
+            values = stack.read() if stack.shape else np.empty(())
+        elif all(name.isdigit() or "#" in name for name in images.names):
+            values = labels_in_order(path, len(images))
+        else:
+            values, notes = labels_by_name(path, images.names)
+    labels = tidy_labels(np.asarray(values))
+    if len(labels) != len(images):
+        skipped = f" ({len(images.skipped):,} more were skipped)" if images.skipped else ""
+        raise InputError(
+            f"There are {len(labels):,} labels for {len(images):,} images{skipped}. "
+            "Give one for each image, in order, or a CSV file of file name and label."
+        )
+    return replace(images, labels=labels, notes=images.notes + tuple(notes))

@@ -1,0 +1,169 @@
+"""Many image files into one `Images`: a survey of the whole set, then decoding in parallel."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from estimand.data import decoding
+from estimand.data.files import File
+from estimand.data.folders import read_folder_names
+from estimand.data.images import Images, blocks
+from estimand.data.limits import allocate, check_image_size
+from estimand.data.preparation import Preparation, Request
+from estimand.data.ranges import ValueRange, choose_range, extremes
+from estimand.errors import InputError
+
+Item = TypeVar("Item")
+SMALL_PICTURE = 128 * 128
+
+
+@dataclass(slots=True)
+class _Survey:
+    """What is known of one file before it is decoded."""
+
+    file: File
+    shapes: list[tuple[int, int]] = field(default_factory=list)  # One for each page.
+    colour: bool = False
+    deep: list[tuple[np.dtype, float, float]] = field(default_factory=list)
+    damage: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        if len(self.shapes) == 1:
+            return [self.file.name]
+        return [f"{self.file.name}#{page + 1}" for page in range(len(self.shapes))]
+
+
+def read_pictures(files: Sequence[File], request: Request) -> Images | None:
+    """Decode the pictures among `files`. None if there is none, not even a damaged one."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
+        surveys = [survey for survey in map(_survey, files) if survey.shapes or survey.damage]
+        return _assemble(surveys, request) if surveys else None
+
+
+def _survey(file: File) -> _Survey:
+    survey = _Survey(file)
+    try:
+        with decoding.open_picture(file) as image:
+            for _ in decoding.pages(image):
+                check_image_size(file.name, *image.size)
+                survey.shapes.append(decoding.upright_shape(image))
+                survey.colour |= image.mode not in decoding.GREY_MODES
+                if decoding.is_deep(image):
+                    values, _ = decoding.decode_deep(image, file)
+                    survey.deep.append((values.dtype, *extremes(file.name, values)))
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's decoders raise nearly every type on a damaged file.
+        if survey.shapes or file.suffix in decoding.picture_suffixes():
+            survey.damage = _reason(error)
+    return survey
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "it is damaged, or in a format that Pillow cannot read."
+    return f"it is damaged or unreadable ({error})."
+
+
+def _assemble(surveys: list[_Survey], request: Request) -> Images:
+    sound = _sound(surveys)
+    preparation = _settle(sound, request)
+    starts = np.cumsum([0, *(len(survey.shapes) for survey in sound)])
+    pixels = allocate((int(starts[-1]), *preparation.shape))
+    # Tiny files spend their time in Python, where threads would only queue for the interpreter.
+    area = np.mean([height * width for survey in sound for height, width in survey.shapes])
+    _in_parallel(
+        lambda at: _decode(sound[at], preparation, pixels[starts[at] : starts[at + 1]]),
+        range(len(sound)),
+        workers=1 if area < SMALL_PICTURE else min(16, os.cpu_count() or 1),
+    )
+    if any(survey.damage for survey in sound):
+        if _settle(_sound(surveys), request) != preparation:
+            return _assemble(surveys, request)  # The damaged files had swayed the choice.
+        keep = np.repeat([not survey.damage for survey in sound], np.diff(starts))
+        for row, source in enumerate(np.flatnonzero(keep)):
+            pixels[row] = pixels[source]
+        pixels, sound = pixels[: keep.sum()], _sound(surveys)
+    colour = any(survey.colour for survey in sound)
+    if request.like is None and colour and _all_grey(pixels):
+        grey = allocate((*pixels.shape[:3], 1))
+        grey[:] = pixels[..., :1]
+        pixels, preparation, colour = grey, replace(preparation, channels=1), False
+    names = [name for survey in sound for name in survey.names]
+    shapes = (shape for survey in sound for shape in survey.shapes)
+    return Images(
+        pixels,
+        names,
+        preparation,
+        *read_folder_names(names),
+        skipped={survey.file.name: survey.damage for survey in surveys if survey.damage},
+        notes=tuple(preparation.describe_changes(shapes, colour)),
+    )
+
+
+def _sound(surveys: list[_Survey]) -> list[_Survey]:
+    if sound := [survey for survey in surveys if not survey.damage]:
+        return sound
+    raise InputError(
+        f"None of the {len(surveys):,} image files could be read. The first is "
+        f"{surveys[0].file.name}: {surveys[0].damage} Save the images as PNG or JPEG."
+    )
+
+
+def _settle(surveys: list[_Survey], request: Request) -> Preparation:
+    shapes = (shape for survey in surveys for shape in survey.shapes)
+    colour = any(survey.colour for survey in surveys)
+    return request.settle(shapes, colour, _deep_range(surveys, request))
+
+
+def _deep_range(surveys: list[_Survey], request: Request) -> ValueRange | None:
+    """One range for all the pages of more than 8 bits, so that a dim image stays dim."""
+    if not (pages := [page for survey in surveys for page in survey.deep]):
+        return None
+    dtypes, least, greatest = zip(*pages, strict=True)
+    if len({dtype.kind == "f" for dtype in dtypes}) > 1 and request.value_range is None:
+        raise InputError(
+            "The set mixes floating-point and 16- or 32-bit integer images, whose ranges may "
+            "differ. Save them in one form, or state the range they share with --range LOW HIGH."
+        )
+    dtype = np.result_type(*set(dtypes))
+    return choose_range(
+        dtype, min(least), max(greatest), request.value_range, request.recorded_range
+    )
+
+
+def _decode(survey: _Survey, preparation: Preparation, out: np.ndarray) -> None:
+    side = max(preparation.height, preparation.width)
+    try:
+        with decoding.open_picture(survey.file) as image:
+            for page in decoding.pages(image):
+                if preparation.value_range and decoding.is_deep(image):
+                    values, alpha = decoding.decode_deep(image, survey.file)
+                    values = preparation.value_range.to_uint8(values)
+                    values = values if alpha is None else np.dstack([values, alpha])
+                    out[page] = preparation.apply(values[None])[0]
+                else:
+                    out[page] = preparation.apply_to_image(decoding.decode(image, side))
+    except (MemoryError, Image.DecompressionBombError):
+        raise
+    except Exception as error:
+        survey.damage = _reason(error)
+
+
+def _in_parallel(work: Callable[[Item], None], items: Sequence[Item], workers: int) -> None:
+    with ThreadPoolExecutor(workers) as pool:
+        # In slices, so that a million files are never a million pending tasks.
+        for start in range(0, len(items), 1024):
+            list((pool.map if workers > 1 else map)(work, items[start : start + 1024]))
+
+
+def _all_grey(pixels: np.ndarray) -> bool:
+    return all((block == block[..., :1]).all() for block in blocks(pixels))

@@ -1,0 +1,70 @@
+"""Parting images into training, validation and test sets, with no image in two of them."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.data.images import blocks
+from estimand.errors import InputError
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = {"test": 10_000, "validation": 1_000}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Positions in a set of images."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    notes: tuple[str, ...]
+
+
+def content_hashes(pixels: np.ndarray) -> np.ndarray:
+    """64 bits for each image, which its exact copies share."""
+    digests = (
+        hashlib.sha256(image).digest()[:8]
+        for block in blocks(pixels)
+        for image in np.ascontiguousarray(block)
+    )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def split_images(hashes: np.ndarray, given: np.ndarray) -> Split:
+    """Keep the parts that are `given`, and take any that is missing out of the training images.
+
+    Images are held out in the order of their hashes. So copies stay together, and the split
+    depends neither on the seed nor on the order of the files.
+    """
+    parts = {name: np.flatnonzero(given == name) for name in ("train", *MAX_HELD_OUT)}
+    missing = [name for name in MAX_HELD_OUT if not len(parts[name])]
+    distinct = np.unique(hashes[parts["train"]])
+    if len(distinct) <= len(missing):
+        raise InputError(
+            f"Training needs at least {len(missing) + 1} different images, to learn from some and "
+            f"be judged on others, but there are {len(distinct)}. Add images: hundreds at least."
+        )
+    share = max(1, round(HELD_OUT_SHARE * len(distinct)))
+    for name in missing:
+        held, distinct = np.split(distinct, [min(share, MAX_HELD_OUT[name])])
+        taken = np.isin(hashes[parts["train"]], held)
+        parts[name], parts["train"] = parts["train"][taken], parts["train"][~taken]
+
+    notes, seen = [], hashes[parts["train"]]
+    for name in ("validation", "test"):
+        copied = np.isin(hashes[parts[name]], seen)
+        if copied.all():
+            raise InputError(
+                f"All {len(copied):,} {name} images are copies of training images, so they cannot "
+                f"judge the model. Give other {name} images, or none: some will then be held out."
+            )
+        if copied.any():
+            notes.append(
+                f"{copied.sum():,} {name} images are exact copies of images used in training, "
+                "and were left out."
+            )
+        parts[name] = parts[name][~copied]
+        seen = np.concatenate([seen, hashes[parts[name]]])
+    return Split(parts["train"], parts["validation"], parts["test"], tuple(notes))

@@ -1,0 +1,57 @@
+"""Images and codes into files."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from estimand.data.images import Images
+from estimand.errors import InputError
+from estimand.storage import write_atomically
+
+
+def check_output(path: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
+    """Refuse a path with none of `suffixes` ("" is a folder), or one that already holds work."""
+    if path.suffix.lower() not in suffixes and not ("" in suffixes and path.is_dir()):
+        wanted = " or ".join(f"a {suffix} file" if suffix else "a folder" for suffix in suffixes)
+        raise InputError(f"The output must be {wanted}; got {path}.")
+    taken = any(path.iterdir()) if path.is_dir() else path.exists()
+    if taken and not overwrite:
+        raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
+
+
+def write_images(path: Path, pixels: np.ndarray) -> None:
+    """Write uint8 images as one .npy file, or as a folder of numbered PNG files."""
+    if path.suffix.lower() == ".npy":
+        return _write_array(path, pixels)
+    path.mkdir(parents=True, exist_ok=True)
+    digits = max(5, len(str(len(pixels) - 1)))
+    for number, image in enumerate(pixels[..., 0] if pixels.shape[-1] == 1 else pixels):
+        Image.fromarray(image).save(path / f"{number:0{digits}}.png")
+    return None
+
+
+def write_codes(path: Path, codes: np.ndarray, images: Images) -> None:
+    """Write codes as a .npy file, or as a CSV file that also has each image's name and label."""
+    if path.suffix.lower() == ".npy":
+        return _write_array(path, codes)
+    text = {"name": images.names} | ({} if images.labels is None else {"label": images.labels})
+    with write_atomically(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as stream:
+        table = csv.writer(stream)
+        table.writerow([*text, *(f"z{unit}" for unit in range(codes.shape[1]))])
+        for code, *cells in zip(codes, *text.values(), strict=True):
+            table.writerow([*map(_not_a_formula, cells), *code])
+    return None
+
+
+def _write_array(path: Path, array: np.ndarray) -> None:
+    with write_atomically(path) as file:
+        np.save(file, array)
+
+
+def _not_a_formula(cell: object) -> object:
+    """A leading apostrophe stops a spreadsheet from running the user's text."""
+    runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runs else cell

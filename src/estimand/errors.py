@@ -1,0 +1,43 @@
+"""The errors that estimand raises on purpose. The command line prints them without a traceback."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class EstimandError(Exception):
+    """The base of every error that carries a message for the user."""
+
+
+class InputError(EstimandError, ValueError):
+    """A mistake in the data or settings. It says what was wanted, what came and what to try."""
+
+
+class GradientError(EstimandError, ValueError):
+    """A stochastic program whose gradient would be wrong, refused before it is computed."""
+
+
+class DivergedError(EstimandError, ArithmeticError):
+    """Training stopped because its steps kept coming out non-finite."""
+
+
+def check_whole(name: str, value: object, least: int, greatest: int) -> None:
+    """Refuse anything but a whole number from `least` to `greatest`."""
+    if isinstance(value, bool) or not (
+        isinstance(value, Integral) and least <= int(value) <= greatest
+    ):
+        raise InputError(
+            f"{name} must be a whole number from {least:,} to {greatest:,}; got {value!r}."
+        )
+
+
+def check_positive(name: str, value: object) -> None:
+    """Refuse anything but a finite number above zero."""
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a number above 0; got {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse anything but one of `choices`."""
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")

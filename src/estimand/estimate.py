@@ -1,0 +1,72 @@
+"""The one form that every result takes: a value, its uncertainty, and its recipe."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its standard error, which is None where there is none to give."""
+
+    value: float
+    stderr: float | None = None
+    unit: str = ""
+
+    @classmethod
+    def of_mean(cls, values: np.ndarray, unit: str = "") -> "Estimate":
+        """The mean of independent values."""
+        values = np.asarray(values, np.float64)
+        stderr = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
+        return cls(float(values.mean()), stderr, unit)
+
+    def scaled(self, factor: float, unit: str) -> "Estimate":
+        return Estimate(self.value * factor, self.stderr and self.stderr * abs(factor), unit)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    @property
+    def digits(self) -> str:
+        """The value and its error, to the second figure of the error."""
+        if not self.stderr:
+            whole = float(self.value).is_integer()
+            return f"{self.value:,.{0 if whole else 2}f}"
+        places = max(0, 1 - math.floor(math.log10(self.stderr)))
+        return f"{self.value:,.{places}f} ± {self.stderr:,.{places}f}"
+
+    def __str__(self) -> str:
+        return f"{self.digits} {self.unit}".strip()
+
+
+@dataclass(frozen=True)
+class Results(Mapping[str, Estimate]):
+    """Figures by name, with how they were made and what to beware of."""
+
+    figures: dict[str, Estimate]
+    recipe: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self.figures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.figures)
+
+    def __len__(self) -> int:
+        return len(self.figures)
+
+    def __str__(self) -> str:
+        lines = [f"{name}: {figure}" for name, figure in self.figures.items()]
+        return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Results":
+        figures = {name: Estimate(**figure) for name, figure in record["figures"].items()}
+        return cls(figures, record["recipe"], record["warnings"])

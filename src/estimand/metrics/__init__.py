@@ -1,0 +1,1 @@
+"""Arrays in, `Estimate`s out. Nothing here knows a model class."""

@@ -1,0 +1,18 @@
+"""Figures about a model's codes."""
+
+import numpy as np
+
+from estimand.estimate import Estimate
+
+
+def active_units(means: np.ndarray, variances: np.ndarray) -> Estimate:
+    """How many latents tell images apart, from each image's posterior means and variances.
+
+    A latent is active if the variance of its mean between images is over 0.01 (Burda et al., 2016),
+    measured here in units of its whole variance. That is 1 under a standard normal prior, but a
+    learnt prior may take any scale.
+    """
+    between = means.var(axis=0, dtype=np.float64)
+    return Estimate(
+        int(np.sum(between > 0.01 * (between + variances.mean(axis=0)))), None, "latents"
+    )

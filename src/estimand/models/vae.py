@@ -1,0 +1,65 @@
+"""The variational autoencoder (Kingma and Welling, 2014): four parts, and what joins them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpyro.distributions import Normal
+
+from estimand.models.likelihoods import Likelihood
+from estimand.models.priors import Prior, softly_bounded
+from estimand.networks.architectures import Shape, from_planes, to_planes
+
+
+class Terms(NamedTuple):
+    """The two parts of a negative log importance weight, in nats, each of shape (samples, n)."""
+
+    distortion: Array  # -log p(x | z)
+    rate: Array  # log q(z | x) - log p(z)
+
+
+class Standardised(eqx.Module):
+    """An encoder that sees images less their mean, over their spread. Neither is learnt."""
+
+    network: Callable[[Array], Array]
+    centre: Array
+    spread: Array
+
+    def __call__(self, images: Array) -> Array:
+        centre, spread = jax.lax.stop_gradient((self.centre, self.spread))
+        return self.network((images - centre[None]) / spread)
+
+
+class VAE(eqx.Module):
+    """Images are batches of shape (n, height, width, channels), as `likelihood.observe` gives."""
+
+    encoder: Callable[[Array], Array]
+    decoder: Callable[[Array], Array]
+    prior: Prior
+    likelihood: Likelihood
+    shape: Shape = eqx.field(static=True)
+
+    def posterior(self, images: Array) -> Normal:
+        """q(z | x), of shape (n, latents)."""
+        mean, log_scale = jnp.split(self.encoder(images), 2, axis=1)
+        return Normal(mean, jnp.exp(softly_bounded(log_scale, 8.0)), validate_args=False)
+
+    def terms(self, images: Array, posterior: Normal, codes: Array) -> Terms:
+        """Score `codes`, of shape (samples, n, latents)."""
+        outputs = self.decoder(codes.reshape(-1, codes.shape[-1]))
+        outputs = outputs.reshape(*codes.shape[:2], *outputs.shape[1:])
+        log_q = jax.vmap(posterior.log_prob)(codes).sum(axis=-1)
+        log_likelihood = self.likelihood.log_prob(outputs, to_planes(images)[None])
+        return Terms(-log_likelihood, log_q - self.prior.log_prob(codes))
+
+    def decode(self, codes: Array, noise_key: Array | None = None) -> Array:
+        """uint8 images: the likelihood's mean, or with a key, a draw from it."""
+        outputs = self.decoder(codes)
+        if noise_key is None:
+            planes = self.likelihood.mean(outputs)
+        else:
+            planes = self.likelihood.sample(noise_key, outputs)
+        return jnp.round(255 * from_planes(planes, self.shape).clip(0, 1)).astype(jnp.uint8)

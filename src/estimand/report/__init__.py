@@ -1,0 +1,1 @@
+"""Pictures, tables and sentences in, one self-contained HTML page out."""

@@ -1,0 +1,73 @@
+"""Charts, drawn without pyplot so that no window opens and no global state changes."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from estimand.report.pictures import Picture
+
+# The ten strong colours, and then their pale twins. The greys are kept for the unlabelled.
+_PAIRS = [to_hex(colormaps["tab20"](at)) for at in range(20) if at not in (14, 15)]
+COLOURS = [*_PAIRS[::2], "#222222", *_PAIRS[1::2]]
+GREY = "#c4c4c4"
+
+
+def line_chart(
+    x: Sequence[float],
+    x_name: str,
+    panels: Mapping[str, Mapping[str, Sequence[float]]],
+    mark: float,
+) -> Picture:
+    """A panel for each title, with a line for each name in it, and a dotted line at `mark`."""
+    figure = Figure((9.6, 3.1), layout="constrained")
+    for axes, (title, lines) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for colour, values in zip(COLOURS, lines.values(), strict=False):
+            axes.plot(x, values, color=colour, marker=".")
+        axes.axvline(mark, color="#555555", linestyle=":")
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.set_xlabel(x_name)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        _skip_the_start(axes, np.array(list(lines.values())))
+    legend = list(zip(COLOURS, next(iter(panels.values())), strict=False))
+    return _picture(figure, ", ".join(panels), legend)
+
+
+def scatter_chart(points: np.ndarray, labels: np.ndarray | None) -> Picture:
+    """Points coloured by label. Past the commonest 19 labels, the rest share grey."""
+    colours, legend = np.full(len(points), COLOURS[0] if labels is None else GREY), []
+    if labels is not None:
+        names, counts = np.unique(labels[labels != ""], return_counts=True)
+        commonest = np.sort(names[np.argsort(-counts, kind="stable")[: len(COLOURS)]])
+        for colour, name in zip(COLOURS, commonest, strict=False):
+            colours[labels == name] = colour
+            legend.append((colour, str(name)))
+        if GREY in colours:
+            legend.append((GREY, "other or unlabelled"))
+    figure = Figure((9.6, 5.4), layout="constrained")
+    axes = figure.subplots()
+    axes.scatter(
+        *points.T, c=colours.tolist(), s=22 if len(points) > 100 else 60, linewidths=0, alpha=0.85
+    )
+    axes.set_axis_off()
+    return _picture(figure, "A map of the codes", legend)
+
+
+def _skip_the_start(axes: Axes, lines: np.ndarray) -> None:
+    """Scale to all but the first points, which would flatten the rest."""
+    later = lines[:, 2:]
+    if later.shape[1] > 4 and (span := np.ptp(later)) > 0:
+        axes.set_ylim(later.min() - span / 10, later.max() + span / 4)
+
+
+def _picture(figure: Figure, description: str, legend: Sequence[tuple[str, str]]) -> Picture:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    return Picture(png.getvalue(), description, legend=legend)

@@ -1,0 +1,1 @@
+"""An image model's life: training, its folder, evaluation and report."""

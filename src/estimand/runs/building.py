@@ -1,0 +1,63 @@
+"""A recipe into an untrained VAE."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from estimand.errors import InputError
+from estimand.models.likelihoods import Bernoulli, Gaussian, Likelihood, LogisticMixture
+from estimand.models.priors import GaussianMixture, StandardNormal
+from estimand.models.vae import VAE, Standardised
+from estimand.networks.custom import CustomDecoder, CustomEncoder
+from estimand.runs.recipe import Recipe
+
+
+def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: Any = None) -> VAE:
+    """A VAE whose inputs and outputs start at the mean and spread of these uint8 images."""
+    if (given := custom_parts(encoder, decoder)) != recipe.custom:
+        raise InputError(
+            f"This run was trained with {_own(recipe.custom)}, but was given {_own(given)}. Code "
+            "is never stored: in Python, pass networks of the same shape, as in "
+            "estimand.load(folder, encoder=..., decoder=...), and they get the stored weights."
+        )
+    rng = np.random.default_rng(recipe.seed)
+    _, height, width, channels = pixels.shape
+    shape, latents = (height, width, channels), recipe.latents
+    axes = (0,) if recipe.centring == "pixel" else (0, 1, 2)
+    values = pixels / np.float32(255)
+    mean = values.mean(axes, np.float64, keepdims=True)[0].astype(np.float32)
+    deviation = np.maximum(values.std(axes, np.float64, keepdims=True)[0], 0.05).astype(np.float32)
+    likelihood = _likelihood(recipe, *(part.reshape(-1, channels).T for part in (mean, deviation)))
+    output_shape = (height, width, likelihood.planes)
+
+    if encoder is None:
+        spread = np.asarray(2 * max(0.05, values.std(dtype=np.float64)), np.float32)
+        network = recipe.architecture.encoder(rng, shape, 2 * latents)
+        encoder = Standardised(network, *jax.device_put((mean, spread)))
+    else:
+        encoder = CustomEncoder(encoder)
+    if decoder is None:
+        decoder = recipe.architecture.decoder(rng, latents, output_shape)
+    else:
+        decoder = CustomDecoder(decoder, output_shape)
+        decoder.check(latents, channels)
+    if recipe.prior == "normal":
+        return VAE(encoder, decoder, StandardNormal(latents), likelihood, shape)
+    prior = GaussianMixture(rng, latents, recipe.prior_components)
+    return VAE(encoder, decoder, prior, likelihood, shape)
+
+
+def custom_parts(encoder: Any, decoder: Any) -> tuple[str, ...]:
+    parts = {"encoder": encoder, "decoder": decoder}
+    return tuple(name for name, network in parts.items() if network is not None)
+
+
+def _own(parts: tuple[str, ...]) -> str:
+    return f"your own {' and '.join(parts)}" if parts else "the built-in networks"
+
+
+def _likelihood(recipe: Recipe, mean: np.ndarray, deviation: np.ndarray) -> Likelihood:
+    if recipe.likelihood == "logistic":
+        return LogisticMixture(mean, deviation, recipe.likelihood_components)
+    return {"bernoulli": Bernoulli, "gaussian": Gaussian}[recipe.likelihood](mean, deviation)

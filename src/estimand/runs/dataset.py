@@ -1,0 +1,80 @@
+"""The images of one run, parted into those to learn from and those to be judged on."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimand.data import Images, ImageSource, load_images
+from estimand.data.splits import content_hashes, split_images
+from estimand.runs.folder import DataRecord
+
+MAX_LISTED_SKIPS = 20
+
+
+@dataclass(frozen=True)
+class Dataset:
+    images: Images
+    train_rows: np.ndarray  # Positions in `images`, which may be too large to copy.
+    validation: np.ndarray
+    test: Images
+    seen: np.ndarray
+    record: DataRecord
+
+    def training_sample(self, values: int) -> np.ndarray:
+        """A random choice of training images that holds about this many values."""
+        count = max(16, values // self.images.pixels[0].size)
+        return self.images.pixels[np.sort(self.train_rows[:count])]
+
+
+def gather(source: ImageSource, test_source: ImageSource | None, **options: Any) -> Dataset:
+    """Load and split the images. `options` are those of `load_images`."""
+    images = load_images(source, **options)
+    hashes = content_hashes(images.pixels)
+    given = np.full(len(images), "train") if images.split is None else images.split
+    if not (given == "train").any():  # A slice of a set may hold its test images alone.
+        given = np.full(len(images), "train")
+    tests, first_test, warnings = images, 0, _brief_warnings(images)
+    if test_source is not None:
+        value_range = None if isinstance(test_source, Images) else options["value_range"]
+        tests = load_images(test_source, like=images.preparation, value_range=value_range)
+        first_test, warnings = len(images), warnings + _brief_warnings(tests, "Test set: ")
+        hashes = np.concatenate([hashes, content_hashes(tests.pixels)])
+        given = np.append(np.where(given == "test", "unused", given), np.full(len(tests), "test"))
+    split = split_images(hashes, given)
+    # In the order of their hashes, so that any first few are a random choice, and so that
+    # the run does not depend on what the files are called.
+    train, validation, test = (
+        rows[np.argsort(hashes[rows], kind="stable")]
+        for rows in (split.train, split.validation, split.test)
+    )
+    parts = [hashes[rows].tobytes() for rows in (train, validation, test)]
+    record = DataRecord(
+        name=source_name(source),
+        fingerprint=hashlib.sha256(b"|".join(parts)).hexdigest(),
+        binary=images.binary,
+        train_images=len(train),
+        validation_images=len(validation),
+        test_images=len(test),
+        notes=[*warnings, *split.notes],
+    )
+    seen = np.unique(hashes[np.concatenate([train, validation])])
+    return Dataset(images, train, images.pixels[validation], tests[test - first_test], seen, record)
+
+
+def source_name(source: ImageSource) -> str:
+    """The last part of the path alone: a run may be shared, and the rest is private."""
+    if not isinstance(source, str | os.PathLike):
+        return "images"
+    name = Path(os.path.abspath(source)).name  # noqa: PTH100 (a link keeps its own name)
+    return os.fsencode(name).decode(errors="backslashreplace") or "images"
+
+
+def _brief_warnings(images: Images, prefix: str = "") -> list[str]:
+    kept = len(images.notes) + MAX_LISTED_SKIPS
+    more = len(images.warnings) - kept
+    warnings = images.warnings[:kept] + [f"Skipped {more:,} more files."] * (more > 0)
+    return [prefix + warning for warning in warnings]

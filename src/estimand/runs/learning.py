@@ -1,0 +1,54 @@
+"""A VAE as the training loop sees it."""
+
+import math
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+from estimand.models.objectives import Bound
+from estimand.models.vae import VAE
+from estimand.runs.recipe import Recipe
+from estimand.training.compiling import compiled, seeded_key
+from estimand.training.descent import Descent, Figures
+from estimand.training.loop import Learner
+
+MICRO_BATCH_PIXELS = 32 * 32 * 32
+VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run on large images.
+
+
+def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
+    bound = Bound(recipe.bound_samples, recipe.beta)
+    fixed = eqx.filter(vae, eqx.is_inexact_array, inverse=True)
+
+    def loss(weights: Any, key: Array, pixels: Array, progress: Any) -> tuple[Array, Figures]:
+        return bound(eqx.combine(weights, fixed), key, pixels, progress)
+
+    micro_batch = recipe.batch_size
+    if recipe.network == "conv":
+        micro_batch = max(1, MICRO_BATCH_PIXELS // (math.prod(vae.shape[:2]) * bound.samples))
+    descent = Descent(recipe.learning_rate, recipe.weight_decay, micro_batch)
+
+    validation = validation[: max(64, VALIDATION_VALUES // math.prod(vae.shape))]
+    blocks = math.ceil(len(validation) / micro_batch)
+    validation = validation[: len(validation) // blocks * blocks].reshape(blocks, -1, *vae.shape)
+
+    @compiled
+    def validation_figures(weights: Any, key: Array, blocks: Array) -> Figures:
+        def on(inputs: tuple[Array, Array]) -> Figures:
+            value, figures = loss(weights, *inputs, 1.0)
+            return figures | {"loss": value}
+
+        return jax.lax.map(on, (jax.random.split(key, len(blocks)), blocks))
+
+    def validate(weights: Any) -> dict[str, float]:
+        # The same noise each time, so that two validations differ by their weights alone.
+        figures = validation_figures(weights, seeded_key(recipe.seed, 1), validation)
+        return {name: float(np.mean(np.asarray(values))) for name, values in figures.items()}
+
+    return Learner(
+        descent.start(vae), partial(descent.step, loss), lambda state: state.weights, validate
+    )

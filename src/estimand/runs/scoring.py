@@ -1,0 +1,73 @@
+"""A trained VAE's bounds on each of a set of images."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from estimand.gradients.bounds import log_mean_exp
+from estimand.models.vae import VAE
+from estimand.training.compiling import compiled, in_blocks, seeded_key
+
+BLOCK_VALUES = 1 << 20  # How many of the decoder's outputs to compute at once.
+
+
+class Scores(NamedTuple):
+    """In nats, with a row for each image."""
+
+    distortion: np.ndarray
+    rate: np.ndarray
+    nll: np.ndarray  # Importance-sampled: too high on average, by less as the samples grow.
+    code_mean: np.ndarray
+    code_variance: np.ndarray
+
+    @property
+    def negative_elbo(self) -> np.ndarray:
+        return self.distortion + self.rate
+
+
+def block_size(vae: VAE) -> int:
+    outputs = math.prod(vae.shape[:2]) * vae.likelihood.planes
+    return int(np.clip(BLOCK_VALUES // outputs, 4, 500))
+
+
+def score_images(
+    vae: VAE,
+    pixels: np.ndarray,
+    samples: int,
+    seed: int,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Scores:
+    """Score each uint8 image with `samples` draws from its posterior."""
+    room = block_size(vae)
+    at_once = max(count for count in range(1, room + 1) if samples % count == 0)
+    images = room // at_once
+    key = seeded_key(seed, 2, samples)
+
+    def score(block: np.ndarray, number: np.ndarray) -> Scores:
+        progress(int(number) * images / len(pixels))
+        return _score_block(vae, block, key, number, at_once, samples // at_once)
+
+    return in_blocks(score, pixels, images)
+
+
+@compiled
+def _score_block(
+    vae: VAE, pixels: Array, key: Array, number: Array, at_once: int, rounds: int
+) -> Scores:
+    data_key, key = jax.random.split(jax.random.fold_in(key, number))
+    images = vae.likelihood.observe(data_key, pixels)
+    posterior = vae.posterior(images)
+    terms = jax.lax.map(
+        lambda key: vae.terms(images, posterior, jnp.asarray(posterior.sample(key, (at_once,)))),
+        jax.random.split(key, rounds),
+    )
+    distortion, rate = (term.reshape(-1, len(pixels)) for term in terms)
+    nll = -log_mean_exp(-distortion - rate)
+    return Scores(
+        distortion.mean(axis=0), rate.mean(axis=0), nll, posterior.mean, posterior.variance
+    )

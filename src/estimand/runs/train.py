@@ -1,0 +1,210 @@
+"""`train`: images in, a trained and evaluated run out."""
+
+import math
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from estimand.data import ImageSource
+from estimand.data.load import LabelSource
+from estimand.errors import InputError
+from estimand.estimate import Estimate
+from estimand.metrics.likelihood import NATS, bits_per_dim, independent_pixel_nll
+from estimand.models.vae import VAE
+from estimand.networks.custom import CustomEncoder
+from estimand.runs import folder as files
+from estimand.runs.building import build_vae, custom_parts
+from estimand.runs.dataset import Dataset, gather
+from estimand.runs.folder import HeldOut, Manifest, library_versions
+from estimand.runs.learning import vae_learner
+from estimand.runs.recipe import choose_recipe
+from estimand.runs.run import PathLike, Run, check_vacant, load
+from estimand.runs.scoring import score_images
+from estimand.runs.settings import Effort, Settings
+from estimand.storage.folders import is_vacant, sole_writer
+from estimand.training.batches import Batches
+from estimand.training.history import History
+from estimand.training.loop import run_loop
+from estimand.training.progress import progress_bar
+
+
+def train(
+    images: ImageSource,
+    model: str | None = None,
+    *,
+    out: PathLike | None = None,
+    minutes: float | None = None,
+    epochs: float | None = None,
+    test: ImageSource | None = None,
+    labels: LabelSource | None = None,
+    size: int | tuple[int, int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    likelihood: str | None = None,
+    prior: str | None = None,
+    network: str | None = None,
+    latents: int | None = None,
+    beta: float | None = None,
+    bound_samples: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    encoder: Any = None,
+    decoder: Any = None,
+    evaluate: bool = True,
+    nll_samples: int = 1000,
+    nll_images: int | None = None,
+    progress: bool = True,
+) -> Run:
+    """Learn a model of `images`, and measure it on images that it never trained on.
+
+    Args:
+        images: Anything that `load_images` reads, with its `labels`, `size` and `value_range`.
+        model: "vae" (the default), "iwae" or "beta-vae".
+        out: A new folder for the run, its checkpoints and its report. Without one nothing is
+            written until `run.save`.
+        minutes: The time for training, compilation included. By default 0.6 to 5, by the data.
+        epochs: Passes over the training images, in place of `minutes`. Repeatable from `seed`.
+        test: The images to evaluate on. By default the source's own, or else a tenth of it.
+        resume: Go on with the run in `out`. Settings that are left out keep their stored values.
+        likelihood: "bernoulli" (the default for binary images), "logistic" or "gaussian".
+        prior: "mixture" (the default) or "normal".
+        network: "dense" (the default for small grey images) or "conv".
+        beta: The weight of the rate in the objective.
+        bound_samples: Draws of the code for each image. More than one gives the IWAE bound.
+        encoder: Your own Equinox module, from an image to its latents' means and log scales.
+        decoder: Your own Equinox module, from a code to an image.
+        evaluate: Whether to measure the model and write the report. See `Run.evaluate` for
+            `nll_samples` and `nll_images`.
+
+    Raises:
+        InputError: The images or settings are wrong, or `out` is taken.
+        DivergedError: Training kept giving non-finite steps.
+    """
+    settings = Settings(
+        *(model, minutes, epochs, seed, likelihood, prior, network),
+        *(latents, beta, bound_samples, batch_size, learning_rate),
+    )
+    effort = Effort(nll_samples, nll_images)
+    folder = None if out is None else Path(out).expanduser()
+    stored = _stored_manifest(folder, resume)
+    like = stored.preparation if stored and size is None else None
+    dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
+    if stored:
+        _check_same_run(stored, settings, dataset)
+    manifest = stored or _new_manifest(settings, dataset, encoder, decoder)
+
+    started = time.monotonic()
+    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 21), encoder, decoder)
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(sole_writer(folder))
+        if folder and not stored:
+            check_vacant(folder)  # Again, now that no other process can slip in.
+            manifest.write(folder)
+        if folder and (folder / files.WEIGHTS).exists():
+            run = load(folder, encoder=encoder, decoder=decoder)
+        else:
+            run = _fit(vae, manifest, dataset, folder, started, progress)
+        if evaluate and not (folder and (folder / files.REPORT).exists() and run.results):
+            run.results = run.evaluate(
+                nll_samples=effort.nll_samples, nll_images=effort.nll_images, progress=progress
+            )
+            if folder:
+                run.write_results(folder)
+    return run
+
+
+def _stored_manifest(folder: Path | None, resume: bool) -> Manifest | None:
+    if folder is None:
+        if resume:
+            raise InputError("resume needs the folder of the run to go on with. Pass it as out.")
+        return None
+    # A run that was killed before it wrote anything resumes by starting.
+    if resume and not is_vacant(folder):
+        return Manifest.read(folder)
+    check_vacant(folder)
+    return None
+
+
+def _new_manifest(settings: Settings, dataset: Dataset, encoder: Any, decoder: Any) -> Manifest:
+    preparation, record = dataset.images.preparation, dataset.record
+    if encoder is not None:
+        latents = CustomEncoder(encoder).count_latents(preparation.shape)
+        if settings.latents not in (None, latents):
+            raise InputError(
+                f"latents is {settings.latents}, but the encoder gives {latents}. Leave it out."
+            )
+        settings = replace(settings, latents=latents)
+    custom = custom_parts(encoder, decoder)
+    recipe = choose_recipe(settings, preparation.shape, record.train_images, record.binary, custom)
+    return Manifest(recipe, preparation, record, library_versions())
+
+
+def _check_same_run(stored: Manifest, settings: Settings, dataset: Dataset) -> None:
+    if dataset.record.fingerprint != stored.data.fingerprint:
+        raise InputError(
+            f"The run began on other images ({stored.data.train_images:,} for training, from "
+            f"{stored.data.name}). Resume with the same images, --test and --size, or start a "
+            "new run."
+        )
+    for name, value in settings.given().items():
+        if name == "batch_size":
+            value = min(value, stored.data.train_images)
+        if value != (was := getattr(stored.recipe, name)):
+            began = f"without {name}" if was is None else f"with {name} {was}"
+            raise InputError(
+                f"The run began {began}, and cannot go on with {value}. "
+                "Leave the setting out, or start a new run."
+            )
+
+
+def _fit(
+    vae: VAE,
+    manifest: Manifest,
+    dataset: Dataset,
+    folder: Path | None,
+    started: float,
+    progress: bool,
+) -> Run:
+    recipe, pixels = manifest.recipe, dataset.images.pixels
+    with progress_bar("Training", progress) as update:
+        weights, history = run_loop(
+            vae_learner(vae, recipe, dataset.validation),
+            Batches(pixels, dataset.train_rows, recipe.batch_size, recipe.seed),
+            recipe.budget,
+            checkpoint=folder / files.CHECKPOINT if folder else None,
+            started=started,
+            report=lambda history: update(history.progress, _remark(history)),
+        )
+    vae = eqx.combine(jax.device_put(weights), vae)
+    held_out = HeldOut(dataset.test, dataset.seen, _yardsticks(vae, dataset))
+    run = Run(vae, manifest, history, held_out, path=folder)
+    if folder:
+        run.write_model(folder)
+        (folder / files.CHECKPOINT).unlink()
+    return run
+
+
+def _remark(history: History) -> str:
+    if not history.points:
+        return ""
+    point = history.points[-1]
+    loss = point["validation"]["negative_elbo"]
+    return f"epoch {point['epoch']:.1f}, validation negative ELBO {loss:,.1f}"
+
+
+def _yardsticks(vae: VAE, dataset: Dataset) -> dict[str, Estimate]:
+    scores = score_images(vae, dataset.training_sample(1 << 22), 1, seed=0)
+    baseline = independent_pixel_nll(
+        dataset.training_sample(1 << 25), dataset.test.pixels, vae.likelihood.levels
+    )
+    return {
+        "training_negative_elbo": Estimate.of_mean(scores.negative_elbo, NATS),
+        "baseline_bits_per_dim": bits_per_dim(baseline, math.prod(vae.shape)),
+    }

@@ -1,0 +1,65 @@
+"""Files that are either whole or absent, whenever the process dies."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from estimand.errors import InputError
+
+PARTIAL = ".partial"
+
+
+@contextmanager
+def write_atomically(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, record: Any) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(record, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any], record: Any = None) -> None:
+    """Named arrays, and a JSON record that must never be out of step with them."""
+    # safetensors writes the buffer as it lies, which would scramble a transposed array.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    with write_atomically(path) as file:
+        file.write(safetensors.numpy.save(contiguous, {"record": json.dumps(record)}))
+
+
+def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return arrays, json.loads((file.metadata() or {}).get("record", "null"))
+    except (FileNotFoundError, SafetensorError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is missing or damaged ({cause}). Restore it from a copy.")

@@ -1,0 +1,91 @@
+"""One step of gradient descent on a loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+Figures = dict[str, Array]
+Loss = Callable[[Any, Array, Array, Array], tuple[Array, Figures]]
+WARM_UP_STEPS = 30
+
+
+class Clock(NamedTuple):
+    step: Array
+    progress: Array  # The share of the budget that is spent.
+
+
+class DescentState(NamedTuple):
+    weights: Any
+    moments: Any
+
+
+@dataclass(frozen=True)
+class Descent:
+    """AdamW on the gradient's direction, at a rate that falls in a line to zero with the budget.
+
+    Dividing each gradient by its norm does the work of clipping, with no threshold to tune.
+    On a CPU, a batch is taken `micro_batch` images at a time, so that they stay in the cache.
+    """
+
+    learning_rate: float
+    weight_decay: float
+    micro_batch: int
+
+    def start(self, model: Any) -> DescentState:
+        weights = eqx.filter(model, eqx.is_inexact_array)
+        shapes = jax.eval_shape(self._adam().init, weights)
+        return DescentState(weights, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
+
+    def step(
+        self, loss: Loss, state: DescentState, batch: Array, key: Array, clock: Clock
+    ) -> tuple[DescentState, Figures]:
+        """`loss(weights, key, batch, progress)` returns a mean over the batch, and figures."""
+        gradient, figures = self._gradient(loss, state.weights, batch, key, clock.progress)
+        norm = optax.tree.norm(gradient)
+        direction = optax.tree.scale(1 / (norm + 1e-20), gradient)
+        updates, moments = self._adam().update(direction, state.moments, state.weights)
+        schedule = jnp.minimum(1, (clock.step + 1) / WARM_UP_STEPS) * (1 - clock.progress)
+        weights = optax.tree.add_scale(state.weights, -self.learning_rate * schedule, updates)
+        return DescentState(weights, moments), figures | {"gradient_norm": norm}
+
+    def _adam(self) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-10),
+            optax.add_decayed_weights(self.weight_decay, mask=_layer_weights),
+        )
+
+    def _gradient(
+        self, loss: Loss, weights: Any, batch: Array, key: Array, progress: Array
+    ) -> tuple[Any, Figures]:
+        def on(key: Array, part: Array) -> tuple[Any, Figures]:
+            (value, figures), gradient = jax.value_and_grad(loss, has_aux=True)(
+                weights, key, part, progress
+            )
+            return gradient, figures | {"loss": value}
+
+        size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % n == 0)
+        if size == len(batch) or jax.default_backend() != "cpu":
+            return on(key, batch)
+
+        def add(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
+            gradient, figures = on(*inputs)
+            return optax.tree.add_scale(total, size / len(batch), gradient), figures
+
+        parts = batch.reshape(-1, size, *batch.shape[1:])
+        inputs = jax.random.split(key, len(parts)), parts
+        gradient, figures = jax.lax.scan(add, optax.tree.zeros_like(weights), inputs)
+        return gradient, jax.tree.map(jnp.mean, figures)
+
+
+def _layer_weights(weights: Any) -> Any:
+    """Decay belongs on the matrices of layers, not on biases, offsets or a prior."""
+    return jax.tree.map_with_path(
+        lambda path, _: jax.tree_util.keystr(path[-1:]) == ".weight", weights
+    )

@@ -1,0 +1,186 @@
+"""The training loop: many steps to a compiled call, with validation and checkpoints between."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from estimand.errors import DivergedError
+from estimand.storage import read_arrays, write_arrays
+from estimand.storage.trees import named_arrays, with_named_arrays
+from estimand.training.batches import Batches
+from estimand.training.budget import Budget, plan_steps
+from estimand.training.compiling import CPU_OPTIONS, seeded_key
+from estimand.training.descent import Clock, Figures
+from estimand.training.history import History
+
+VALIDATIONS = 24  # Every second one brings a checkpoint.
+CHECKPOINT_SECONDS = 120.0
+CALL_SECONDS = 0.5  # How long one compiled call may keep Ctrl-C and the progress bar waiting.
+CALL_STEPS, CALL_BYTES = 64, 1 << 24
+MAX_SKIPPED_IN_A_ROW = 50
+
+Step = Callable[[Any, Array, Array, Clock], tuple[Any, Figures]]
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What the loop needs of a model.
+
+    Attributes:
+        state: A pytree of arrays.
+        step: (state, batch, key, clock) to the next state and scalar figures. If any figure is
+            not finite, the step is undone.
+        weights: The part of the state that is kept from the best validation.
+        validate: Those weights to figures, of which the lowest "loss" is the best.
+    """
+
+    state: Any
+    step: Step
+    weights: Callable[[Any], Any]
+    validate: Callable[[Any], dict[str, float]]
+
+
+def run_loop(
+    learner: Learner,
+    batches: Batches,
+    budget: Budget,
+    *,
+    checkpoint: Path | None = None,
+    started: float | None = None,
+    report: Callable[[History], None] = lambda history: None,
+) -> tuple[Any, History]:
+    """Train until the budget is spent, and return the best weights.
+
+    It goes on from `checkpoint` if that exists. `started` is the `time.monotonic()` from which
+    the budget runs. On a budget of epochs the result depends neither on timing nor on resuming.
+    """
+    started = time.monotonic() if started is None else started
+    state, best, history = _restore(learner, checkpoint)
+    started -= history.seconds
+    total_steps = budget.steps(batches.steps_per_epoch)
+    room = int(np.clip(CALL_BYTES // (batches.size * batches.pixels[0].size), 1, CALL_STEPS))
+    run_steps, key = compile_steps(learner.step), seeded_key(batches.seed)
+    pace, saved_at = _Pace(budget), history.seconds
+
+    while history.progress < 1:
+        mark = int(history.progress * VALIDATIONS)
+        plan = plan_steps(
+            history.progress, history.step, total_steps, pace.affordable(history), room
+        )
+        # Stop at the next validation, so that it falls on the same step in every run.
+        count = min(
+            pace.steps_a_call(room), int(np.sum((plan[:-1] * VALIDATIONS).astype(int) == mark))
+        )
+        batch = batches.take(history.step, count, room)
+        state, figures = run_steps(state, batch, key, history.step, plan.astype(np.float32), count)
+        _record(history, jax.device_get(figures), count)
+        history.progress, history.seconds = float(plan[count]), time.monotonic() - started
+
+        reached, stepped_at = int(history.progress * VALIDATIONS), history.seconds
+        if reached > mark:
+            validation = learner.validate(learner.weights(state))
+            finite = np.isfinite(list(validation.values())).all()
+            if history.add_point(
+                history.step / batches.steps_per_epoch, validation if finite else None
+            ):
+                best = jax.tree.map(np.array, learner.weights(state))
+            history.seconds = time.monotonic() - started
+        due = reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS
+        if checkpoint and due:
+            write_arrays(checkpoint, named_arrays({"state": state, "best": best}), asdict(history))
+            saved_at = history.seconds = time.monotonic() - started
+        pace.note(history, pause=history.seconds - stepped_at if due else None)
+        report(history)
+
+    if history.best is None:
+        raise DivergedError(
+            f"Training gave no finite validation loss in {history.step:,} steps, of which "
+            f"{history.skipped_steps:,} were not finite. {_REMEDY}"
+        )
+    return best, history
+
+
+def compile_steps(step: Step) -> Callable[..., Any]:
+    """A function that takes the first `count` of a block of steps, and undoes non-finite ones."""
+    step = jax.jit(step)  # So that its shapes and the loop share one trace.
+
+    def run(state: Any, batches: Array, key: Array, first: Array, plan: Array, count: Array) -> Any:
+        def attempt(state: Any, at: Array) -> tuple[Any, Figures]:
+            clock = Clock(first + at, plan[at])
+            return step(state, batches[at], jax.random.fold_in(key, clock.step), clock)
+
+        def body(at: Array, carry: tuple[Any, Figures]) -> tuple[Any, Figures]:
+            state, log = carry
+            after, figures = attempt(state, at)
+            finite = jnp.isfinite(jnp.stack(list(figures.values()))).all()
+            state = jax.tree.map(lambda new, old: jnp.where(finite, new, old), after, state)
+            return state, jax.tree.map(lambda column, value: column.at[at].set(value), log, figures)
+
+        first, count = jnp.asarray(first, jnp.int32), jnp.asarray(count, jnp.int32)
+        _, figures = jax.eval_shape(attempt, state, count)
+        log = jax.tree.map(lambda figure: jnp.zeros(len(batches), figure.dtype), figures)
+        return jax.lax.fori_loop(jnp.int32(0), count, body, (state, log))
+
+    return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)
+
+
+class _Pace:
+    """How long a step takes, and so how many more there is time for."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.seconds_a_step: float | None = None
+        self.pause = 0.0  # What a validation and checkpoint take. The run ends with one.
+        self.recent: list[tuple[int, float]] = []
+
+    def note(self, history: History, pause: float | None) -> None:
+        """The time up to the first note is not counted: it holds the compilation."""
+        self.pause = self.pause if pause is None else pause
+        self.recent = [*self.recent[-8:], (history.step, history.seconds)]
+        steps, seconds = np.diff(self.recent, axis=0).T
+        if len(steps):  # A median, since one call in a run also compiles the validation.
+            self.seconds_a_step = max(1e-6, float(np.median(seconds / steps)))
+
+    def affordable(self, history: History) -> float:
+        left = self.budget.seconds - history.seconds - 2 * self.pause
+        if self.seconds_a_step is None:
+            return math.inf if left > 0 else 0
+        return left / self.seconds_a_step
+
+    def steps_a_call(self, room: int) -> int:
+        if self.seconds_a_step is None:
+            return 2
+        return int(np.clip(CALL_SECONDS / self.seconds_a_step, 1, room))
+
+
+_REMEDY = "Try a lower --learning-rate, or look for a log, root or division in your own networks."
+
+
+def _record(history: History, log: dict[str, np.ndarray], count: int) -> None:
+    for at in range(count):
+        figures = {name: float(column[at]) for name, column in log.items()}
+        broken = {name: value for name, value in figures.items() if not math.isfinite(value)}
+        history.add_step(figures, finite=not broken)
+        if history.skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            cause = ", ".join(f"{name} was {value}" for name, value in broken.items())
+            raise DivergedError(
+                f"Training stopped at step {history.step:,}, after {MAX_SKIPPED_IN_A_ROW} "
+                f"non-finite steps in a row: {cause}. {_REMEDY}"
+            )
+
+
+def _restore(learner: Learner, checkpoint: Path | None) -> tuple[Any, Any, History]:
+    trees, history = {"state": learner.state, "best": learner.weights(learner.state)}, History()
+    if checkpoint and checkpoint.exists():
+        arrays, record = read_arrays(checkpoint)
+        trees, history = with_named_arrays(trees, arrays), History(**record)
+    # Copied, because each call overwrites the state's buffers, which may be the user's own.
+    return jax.device_put(jax.tree.map(np.array, trees["state"])), trees["best"], history
