@@ -1,7 +1,7 @@
 """What the names of folders say: the split, and the class."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 
@@ -18,7 +18,8 @@ def read_folder_names(names: Sequence[str]) -> tuple[np.ndarray | None, np.ndarr
     folders = [parent.split("/") if parent else [] for parent in parents.tolist()]
     split = _take_split(folders)
     # Files that lie loose beside the class folders do not hide a wrapper round all of those.
-    shared = len(commonprefix([folder for folder in folders if folder]))
+    levels = zip(*filter(None, folders), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     labels = [folder[shared] if len(folder) > shared else "" for folder in folders]
     return (
         np.array(labels)[folder_of] if len(set(labels) - {""}) > 1 else None,

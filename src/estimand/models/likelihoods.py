@@ -63,8 +63,10 @@ class Bernoulli(Likelihood):
     def observe(self, key: Array, pixels: Array) -> Array:
         # 16 bits a pixel, scaled to 0..254: half the cost of a float, and 0 and 255 stay certain.
         words = jax.random.bits(key, (math.ceil(pixels.size / 2),), jnp.uint32)
-        halves = jnp.concatenate([words & 0xFFFF, words >> 16])[: pixels.size]
-        return ((halves.reshape(pixels.shape) * 255) >> 16 < pixels).astype(jnp.float32)
+        halves = jax.lax.bitcast_convert_type(words, jnp.uint16).ravel()[: pixels.size]
+        return ((halves.reshape(pixels.shape).astype(jnp.uint32) * 255) >> 16 < pixels).astype(
+            jnp.float32
+        )
 
     def log_prob(self, outputs: Array, image: Array) -> Array:
         return -softplus((1 - 2 * image) * self._shifted(outputs)).sum(axis=(-2, -1))

@@ -51,8 +51,7 @@ class Dense:
 class Convolutional:
     """Strided convolutions down to a coarse grid, then residual blocks over the whole grid.
 
-    Where the latents divide evenly among the grid's cells, each cell keeps its own. A few dozen
-    photographs are then enough to learn to reconstruct, since every patch is an example.
+    If `local`, each cell of the grid has latents of its own, which suits photographs.
     """
 
     strides: tuple[int, ...]
@@ -61,12 +60,16 @@ class Convolutional:
     depth: int
     local: bool
 
+    @property
+    def cell(self) -> int:
+        """The side of a cell, in pixels."""
+        return math.prod(self.strides)
+
     def grid(self, shape: Shape) -> tuple[int, int]:
-        factor = math.prod(self.strides)
-        return math.ceil(shape[0] / factor), math.ceil(shape[1] / factor)
+        return math.ceil(shape[0] / self.cell), math.ceil(shape[1] / self.cell)
 
     def encoder(self, rng: np.random.Generator, shape: Shape, outputs: int) -> Stack:
-        layers: list[Any] = [Pad(math.prod(self.strides))]
+        layers: list[Any] = [Pad(self.cell)]
         for stride, sizes in zip(self.strides, pairwise((shape[2], *self.channels)), strict=True):
             layers += [Downsample(rng, *sizes, stride), Activation()]
         cells, channels = math.prod(self.grid(shape)), self.channels[-1]
@@ -74,7 +77,9 @@ class Convolutional:
             body = self._dense()._layers(rng, cells * channels, self.depth, outputs, QUIET)
             return Stack([*layers, Reshape((-1,)), *body])
         blocks = [Residual(rng, outputs, self.width) for _ in range(self.depth)]
-        return Stack([*layers, Linear(rng, channels, outputs // cells), Reshape((-1,)), *blocks])
+        return Stack(
+            [*layers, Linear(rng, channels, outputs // cells, QUIET / 3), Reshape((-1,)), *blocks]
+        )
 
     def decoder(self, rng: np.random.Generator, latents: int, shape: Shape) -> Stack:
         """`shape` is (height, width, planes)."""
@@ -93,7 +98,7 @@ class Convolutional:
         sizes = pairwise(self.channels[::-1])
         for stride, (inputs, outputs) in zip(self.strides[:0:-1], sizes, strict=True):
             layers += [Activation(), Upsample(rng, inputs, outputs, stride)]
-        last = Upsample(rng, self.channels[0], shape[2], self.strides[0], QUIET)
+        last = Upsample(rng, self.channels[0], shape[2], self.strides[0], QUIET / 3)
         return Stack([*layers, Activation(), last, CropToPlanes(*shape[:2])])
 
     def _dense(self) -> Dense:

@@ -10,6 +10,8 @@ from estimand.models.likelihoods import Bernoulli, Gaussian, Likelihood, Logisti
 from estimand.models.priors import GaussianMixture, StandardNormal
 from estimand.models.vae import VAE, Standardised
 from estimand.networks.custom import CustomDecoder, CustomEncoder
+from estimand.networks.architectures import Convolutional
+from estimand.networks.patches import with_principal_patches
 from estimand.runs.recipe import Recipe
 
 
@@ -31,17 +33,22 @@ def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: 
     likelihood = _likelihood(recipe, *(part.reshape(-1, channels).T for part in (mean, deviation)))
     output_shape = (height, width, likelihood.planes)
 
-    if encoder is None:
-        spread = np.asarray(2 * max(0.05, values.std(dtype=np.float64)), np.float32)
-        network = recipe.architecture.encoder(rng, shape, 2 * latents)
-        encoder = Standardised(network, *jax.device_put((mean, spread)))
-    else:
-        encoder = CustomEncoder(encoder)
+    architecture = recipe.architecture
+    spread = 2 * max(0.05, float(values.std(dtype=np.float64)))
     if decoder is None:
-        decoder = recipe.architecture.decoder(rng, latents, output_shape)
+        decoder = architecture.decoder(rng, latents, output_shape)
     else:
         decoder = CustomDecoder(decoder, output_shape)
         decoder.check(latents, channels)
+    if encoder is None:
+        encoder = architecture.encoder(rng, shape, 2 * latents)
+        if isinstance(architecture, Convolutional) and architecture.local:
+            encoder, decoder = with_principal_patches(
+                encoder, decoder, values - mean, spread, architecture.cell, latents
+            )
+        encoder = Standardised(encoder, *jax.device_put((mean, np.float32(spread))))
+    else:
+        encoder = CustomEncoder(encoder)
     if recipe.prior == "normal":
         return VAE(encoder, decoder, StandardNormal(latents), likelihood, shape)
     prior = GaussianMixture(rng, latents, recipe.prior_components)

@@ -6,6 +6,8 @@ choices themselves, so a later change of rule leaves stored runs as they are.
 
 import math
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 from estimand.networks.architectures import Convolutional, Dense, Shape
@@ -60,17 +62,21 @@ def choose_recipe(
     asked = settings.with_model_defaults()
     height, width, channels = shape
     minutes = None if asked.epochs else asked.minutes or default_minutes(count * math.prod(shape))
-    views = count * (asked.epochs or 0) + DENSE_IMAGES_A_MINUTE * (minutes or 0)
+    views = count * asked.epochs if asked.epochs else DENSE_IMAGES_A_MINUTE * (minutes or 0)
     likelihood = asked.likelihood or ("bernoulli" if binary else "logistic")
-    network = asked.network or ("dense" if channels == 1 and height * width <= 32 * 32 else "conv")
+    small = height * width <= (64 if likelihood == "bernoulli" else 32) ** 2
+    network = asked.network or ("dense" if channels == 1 and small else "conv")
 
     architecture: Dense | Convolutional
     if network == "dense":
+        cost = max(1, math.prod(shape) / 784) * (1 if likelihood == "bernoulli" else 2)
+        views /= 1 if asked.epochs else cost
         architecture, batch_size, learning_rate = _dense(min(views, 150 * count))
         latents = asked.latents or min(32, math.prod(shape))
     else:
-        photographs = channels == 3 or likelihood != "bernoulli"
-        architecture, latents = _convolutional(shape, asked.latents, photographs and not custom)
+        local = likelihood != "bernoulli" and not custom
+        cell, local, latents = _cells(shape, asked.latents, local)
+        architecture = _convolutional(cell, max(height, width), local, count, views)
         batch_size, learning_rate = 32, 2e-3
     batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 16)))
     learning_rate = asked.learning_rate or learning_rate
@@ -114,12 +120,29 @@ def _dense(views: float) -> tuple[Dense, int, float]:
     return Dense(256, 2, 4), 256, 2.5e-3
 
 
-def _convolutional(shape: Shape, latents: int | None, local: bool) -> tuple[Convolutional, int]:
-    """Halve the image until it is at most 4 cells a side. A large one is first quartered."""
-    halvings = max(1, math.ceil(math.log2(max(shape[:2]) / 4)))
-    strides = (4, *[2] * (halvings - 2)) if halvings > 3 else (2,) * halvings
-    channels = tuple(min(128, 16 * math.prod(strides[: at + 1])) for at in range(len(strides)))
-    network = Convolutional(strides, channels, width=256, depth=1, local=False)
-    cells = math.prod(network.grid(shape))
-    latents = latents or (16 * cells if local else 32)
-    return replace(network, local=local and latents % cells == 0 and latents >= 4 * cells), latents
+def _cells(shape: Shape, latents: int | None, local: bool) -> tuple[int, bool, int]:
+    """The side of a cell, whether cells have their own latents, and how many there are in all."""
+    side = max(shape[:2])
+    if local:
+        cell = min(32, max(2, _power_of_two(side / (4 if side <= 32 else 8))))
+        cells, room = math.ceil(shape[0] / cell) * math.ceil(shape[1] / cell), cell**2 * shape[2]
+        share = max(1, room // 8)
+        latents = latents or cells * min(share, max(4, 512 // cells))
+        if latents % cells == 0 and min(4, share) <= latents // cells < room:
+            return cell, True, latents
+    return max(2, _power_of_two(side / 4)), False, latents or 32
+
+
+def _convolutional(cell: int, side: int, local: bool, count: int, views: float) -> Convolutional:
+    halvings = cell.bit_length() - 1
+    # Layers at half the full size move much memory for little gain, so the first stride is 4.
+    strides = (4, *[2] * (halvings - 2)) if side > 16 and halvings > 1 else (2,) * halvings
+    breadth = 8 if views < 3e6 and side > 16 else 16
+    channels = tuple(min(8 * breadth, breadth * reach) for reach in accumulate(strides, mul))
+    # Blocks that see the whole image only memorise a small set.
+    depth = 0 if local and count < 5000 else 1
+    return Convolutional(strides, channels, width=256, depth=depth, local=local)
+
+
+def _power_of_two(at_least: float) -> int:
+    return 2 ** max(0, math.ceil(math.log2(at_least)))

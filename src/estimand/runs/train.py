@@ -100,7 +100,7 @@ def train(
     manifest = stored or _new_manifest(settings, dataset, encoder, decoder)
 
     started = time.monotonic()
-    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 21), encoder, decoder)
+    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 24), encoder, decoder)
     with ExitStack() as stack:
         if folder:
             stack.enter_context(sole_writer(folder))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import not_
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -46,18 +47,27 @@ class Descent:
     def step(
         self, loss: Loss, state: DescentState, batch: Array, key: Array, clock: Clock
     ) -> tuple[DescentState, Figures]:
-        """`loss(weights, key, batch, progress)` returns a mean over the batch, and figures."""
+        """`loss(weights, key, batch, progress)` returns a mean over the batch, and figures.
+
+        If the loss, a figure or the gradient is not finite, the weights stay as they are.
+        """
         gradient, figures = self._gradient(loss, state.weights, batch, key, clock.progress)
-        norm = optax.tree.norm(gradient)
-        direction = optax.tree.scale(1 / (norm + 1e-20), gradient)
+        norm = jnp.sqrt(sum(jnp.vdot(part, part) for part in jax.tree.leaves(gradient)))
+        figures["gradient_norm"] = norm
+        # Zeroing the step is cheaper than choosing between two whole states, which copies both.
+        finite = jnp.isfinite(jnp.stack(list(figures.values()))).all()
+        scale = 1 / (norm + 1e-20)
+        direction = jax.tree.map(lambda part: jnp.where(finite, scale * part, 0), gradient)
         updates, moments = self._adam().update(direction, state.moments, state.weights)
         schedule = jnp.minimum(1, (clock.step + 1) / WARM_UP_STEPS) * (1 - clock.progress)
-        weights = optax.tree.add_scale(state.weights, -self.learning_rate * schedule, updates)
-        return DescentState(weights, moments), figures | {"gradient_norm": norm}
+        rate = jnp.where(finite, self.learning_rate * schedule, 0)
+        return DescentState(optax.tree.add_scale(state.weights, -rate, updates), moments), figures
 
     def _adam(self) -> optax.GradientTransformation:
         return optax.chain(
             optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-10),
+            # Offsets, scales and a prior's means have further to go than a matrix entry has.
+            optax.masked(optax.scale(3.0), lambda tree: jax.tree.map(not_, _layer_weights(tree))),
             optax.add_decayed_weights(self.weight_decay, mask=_layer_weights),
         )
 

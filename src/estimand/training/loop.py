@@ -36,8 +36,8 @@ class Learner:
 
     Attributes:
         state: A pytree of arrays.
-        step: (state, batch, key, clock) to the next state and scalar figures. If any figure is
-            not finite, the step is undone.
+        step: (state, batch, key, clock) to the next state and scalar figures. A step with a
+            figure that is not finite counts as skipped, and must have left the weights alone.
         weights: The part of the state that is kept from the best validation.
         validate: Those weights to figures, of which the lowest "loss" is the best.
     """
@@ -109,7 +109,7 @@ def run_loop(
 
 
 def compile_steps(step: Step) -> Callable[..., Any]:
-    """A function that takes the first `count` of a block of steps, and undoes non-finite ones."""
+    """A function that takes the first `count` of a block of steps, and logs their figures."""
     step = jax.jit(step)  # So that its shapes and the loop share one trace.
 
     def run(state: Any, batches: Array, key: Array, first: Array, plan: Array, count: Array) -> Any:
@@ -119,9 +119,7 @@ def compile_steps(step: Step) -> Callable[..., Any]:
 
         def body(at: Array, carry: tuple[Any, Figures]) -> tuple[Any, Figures]:
             state, log = carry
-            after, figures = attempt(state, at)
-            finite = jnp.isfinite(jnp.stack(list(figures.values()))).all()
-            state = jax.tree.map(lambda new, old: jnp.where(finite, new, old), after, state)
+            state, figures = attempt(state, at)
             return state, jax.tree.map(lambda column, value: column.at[at].set(value), log, figures)
 
         first, count = jnp.asarray(first, jnp.int32), jnp.asarray(count, jnp.int32)

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar in a terminal or notebook, and a line now and then in a log."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -19,16 +20,17 @@ def progress_bar(title: str, show: bool) -> Iterator[Callable[..., None]]:
     bar = Progress(
         *columns, console=console, disable=not live, refresh_per_second=2, transient=True
     )
-    task, tenths = bar.add_task("", total=1), 0
+    task, printed_at = bar.add_task("", total=1), time.monotonic()
+    started = printed_at
 
     def update(done: float, remark: str = "") -> None:
-        nonlocal tenths
+        nonlocal printed_at
         bar.update(task, completed=done, description=remark)
-        if show and not live and int(10 * done) > tenths:
-            tenths, left = int(10 * done), bar.tasks[0].time_remaining or 0
-            console.print(
-                f"{title} {done:4.0%}, {left:.0f} s left  {remark}".rstrip(), soft_wrap=True
-            )
+        now = time.monotonic()
+        if show and not live and now - printed_at > max(5, (now - started) / 10):
+            printed_at, left = now, bar.tasks[0].time_remaining
+            parts = [f"{title} {done:4.0%}", "" if left is None else f"{left:.0f} s left", remark]
+            console.print(", ".join(filter(None, parts)), soft_wrap=True)
 
     if not live:
         yield update
