@@ -2,14 +2,15 @@
 
 import os
 import platform
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 
 
 def describe_machine(*packages):
     versions = ", ".join(f"{name} {version(name)}" for name in ("jax", *packages))
-    print(
-        f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n"
-    )
+    machine = f"{platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}, {versions}\n")
 
 
 def row(*cells):
@@ -20,3 +21,9 @@ def row(*cells):
 def header(*cells):
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def in_fresh_process(function, *arguments):
+    """So that nothing is already compiled, and no other library's threads are about."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

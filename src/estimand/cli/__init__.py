@@ -1,7 +1,7 @@
 """The command line: a thin module for each command, which parses, calls the library and prints."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -22,7 +22,8 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for order, command in enumerate((train, evaluate, sample, encode, inspect)):
+COMMANDS: list[Callable[..., None]] = [train, evaluate, sample, encode, inspect]
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

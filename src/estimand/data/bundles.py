@@ -68,7 +68,7 @@ def _only(stacks: list[Stack]) -> Stack:
 
 
 def _labels_of(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
-    """The array beside `images` that labels them: by its name, or else as the only one that fits."""
+    """The array beside `images` that labels them, known by its name."""
     beside = [s for s in stacks if len(s.shape) in (1, 2) and _split_of(s) == _split_of(images)]
     fitting = [s for s in beside if s.shape[0] == images.shape[0] and not s.dtype.hasobject]
     named = [s for s in fitting if _words(s) & LABEL_WORDS]

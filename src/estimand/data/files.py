@@ -22,9 +22,18 @@ class File:
     name: str  # Relative to the source, with forward slashes.
     open: Callable[[], IO[bytes]]
 
+    @classmethod
+    def at(cls, path: Path, prefix: str = "") -> "File":
+        return cls(as_text(prefix + path.name), lambda: path.open("rb"))
+
     @property
     def suffix(self) -> str:
         return "." + self.name.rpartition(".")[2].lower()
+
+
+def as_text(name: str) -> str:
+    """Escape the bytes of a file name that are not text: they could be neither shown nor stored."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 @contextmanager
@@ -36,7 +45,7 @@ def list_files(path: Path) -> Iterator[list[File]]:
         with _open_archive(path) as archive:
             yield _ordered(list(_members(archive)))
     else:
-        yield [File(path.name, partial(open, path, "rb"))]
+        yield [File.at(path)]
 
 
 def _ordered(files: list[File]) -> list[File]:
@@ -58,12 +67,10 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[File]:
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if not _hidden(entry.name)]
     for entry in entries:
-        # Bytes of a name that are not text could be neither printed nor stored.
-        name = prefix + os.fsencode(entry.name).decode(errors="backslashreplace")
         if entry.is_dir():
-            yield from _walk(Path(entry), name + "/", above | {real})
+            yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {real})
         elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
-            yield File(name, partial(open, entry.path, "rb"))
+            yield File.at(Path(entry), prefix)
 
 
 def _open_archive(path: Path) -> zipfile.ZipFile:

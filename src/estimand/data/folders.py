@@ -15,7 +15,7 @@ SPLIT_NAMES = {
 def read_folder_names(names: Sequence[str]) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The label and the split of each file. Either is None where the folders do not give it."""
     parents, folder_of = np.unique([name.rpartition("/")[0] for name in names], return_inverse=True)
-    folders = [parent.split("/") if parent else [] for parent in parents.tolist()]
+    folders: list[list[str]] = [parent.split("/") if parent else [] for parent in parents.tolist()]
     split = _take_split(folders)
     # Files that lie loose beside the class folders do not hide a wrapper round all of those.
     levels = zip(*filter(None, folders), strict=False)

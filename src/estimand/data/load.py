@@ -71,7 +71,7 @@ def _read_path(path: Path, request: Request) -> Images:
         # IDX files are a whole data set, and a picture beside them is only its illustration.
         if not any(map(is_idx, arrays)) and (pictures := read_pictures(files, request)):
             return pictures
-        if path.is_file() and len(files) == 1 and files[0].name == path.name:
+        if path.is_file() and len(files) == 1 and files[0].name == File.at(path).name:
             return read_bundle(_stacks_of_file(path, files[0]), request)
         if arrays := [file for file in arrays if file.suffix == ".npy" or is_idx(file)]:
             return read_bundle([open_stack(file) for file in arrays], request)
@@ -93,11 +93,7 @@ def _stacks_of_file(path: Path, file: File) -> list[Stack]:
         except ValueError as error:
             raise InputError(f"{path} is not a whole .npy file: {error}.") from error
     twin = path.with_name(re.sub(r"images(.)idx3", r"labels\1idx1", path.name))
-    return [stack, _open_array(twin)] if twin != path and twin.is_file() else [stack]
-
-
-def _open_array(path: Path) -> Stack:
-    return open_stack(File(path.name, lambda: path.open("rb")))
+    return [stack, open_stack(File.at(twin))] if twin != path and twin.is_file() else [stack]
 
 
 def _stacks_in_memory(source: Any) -> list[Stack]:
@@ -127,8 +123,8 @@ def _with_labels(images: Images, source: LabelSource) -> Images:
         values = source
     else:
         path = _existing(source, "a CSV, .npy or IDX file of labels")
-        if path.suffix.lower() in (".npy", ".gz") or is_idx(File(path.name, path.open)):
-            stack = _open_array(path)
+        if path.suffix.lower() in (".npy", ".gz") or is_idx(File.at(path)):
+            stack = open_stack(File.at(path))
             values = stack.read() if stack.shape else np.empty(())
         elif all(name.isdigit() or "#" in name for name in images.names):
             values = labels_in_order(path, len(images))

@@ -20,7 +20,7 @@ from estimand.errors import GradientError
 from estimand.gradients.estimators import Estimator, LeaveOneOut
 
 
-def magic_box(log_prob: ArrayLike) -> Array:
+def magic_box(log_prob: Array) -> Array:
     """1 in value, with the derivatives of p(draws) / stop_gradient(p(draws))."""
     return jnp.exp(log_prob - jax.lax.stop_gradient(log_prob))
 

@@ -130,7 +130,8 @@ class LogisticMixture(Likelihood):
         self.components = components
 
     def log_prob(self, outputs: Array, image: Array) -> Array:
-        total, errors = jnp.zeros(()), []
+        total = jnp.zeros(())
+        errors: list[Array] = []
         for channel, mixture in enumerate(self._mixtures(outputs)):
             value, shift = image[..., channel, :], self._shift(channel, errors)
             terms = [
@@ -153,7 +154,8 @@ class LogisticMixture(Likelihood):
         return jnp.stack(means, axis=-2)
 
     def sample(self, key: Array, outputs: Array) -> Array:
-        values, errors = [], []
+        values: list[Array] = []
+        errors: list[Array] = []
         for channel, mixture in enumerate(self._mixtures(outputs)):
             key, choice_key, noise_key = jax.random.split(key, 3)
             parts = [jnp.stack(part) for part in zip(*mixture, strict=True)]

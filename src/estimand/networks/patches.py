@@ -70,18 +70,19 @@ def with_principal_patches(
     directions, noise = directions[:, -kept:], np.sqrt(variances[:-kept].mean().clip(1e-4))
     analysis, synthesis = directions / deviations, (spread * directions * deviations).T
 
-    correlation = _correlation(images, side, np.float32(analysis), latents)
+    correlation = _correlation(images, side, analysis.astype(np.float32), latents)
     variances, axes = np.linalg.eigh(correlation)
     colouring, whitening = ((axes * variances**power) @ axes.T for power in (0.5, -0.5))
     # The best diagonal posterior of this linear-Gaussian model.
     precisions = 1 + colouring**2 @ np.tile(deviations / noise, cells) ** 2
-    to_codes, to_images = jax.tree.map(
-        np.float32, ((analysis, whitening, -np.log(precisions) / 2), (synthesis, colouring))
+    analysis, whitening, log_scales, synthesis, colouring = (
+        part.astype(np.float32)
+        for part in (analysis, whitening, -np.log(precisions) / 2, synthesis, colouring)
     )
     _, height, width, channels = images.shape
     return (
-        PatchEncoder(encoder, *to_codes, side=side),
-        PatchDecoder(decoder, *to_images, side=side, shape=(height, width, channels)),
+        PatchEncoder(encoder, analysis, whitening, log_scales, side),
+        PatchDecoder(decoder, synthesis, colouring, side, (height, width, channels)),
     )
 
 

@@ -54,7 +54,12 @@ def scatter_chart(points: np.ndarray, labels: np.ndarray | None) -> Picture:
     figure = Figure((9.6, 5.4), layout="constrained")
     axes = figure.subplots()
     axes.scatter(
-        *points.T, c=colours.tolist(), s=22 if len(points) > 100 else 60, linewidths=0, alpha=0.85
+        points[:, 0],
+        points[:, 1],
+        c=colours.tolist(),
+        s=22 if len(points) > 100 else 60,
+        linewidths=0,
+        alpha=0.85,
     )
     axes.set_axis_off()
     return _picture(figure, "A map of the codes", legend)

@@ -9,8 +9,8 @@ from estimand.errors import InputError
 from estimand.models.likelihoods import Bernoulli, Gaussian, Likelihood, LogisticMixture
 from estimand.models.priors import GaussianMixture, StandardNormal
 from estimand.models.vae import VAE, Standardised
-from estimand.networks.custom import CustomDecoder, CustomEncoder
 from estimand.networks.architectures import Convolutional
+from estimand.networks.custom import CustomDecoder, CustomEncoder
 from estimand.networks.patches import with_principal_patches
 from estimand.runs.recipe import Recipe
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from estimand.data import Images, ImageSource, load_images
+from estimand.data.files import as_text
 from estimand.data.splits import content_hashes, split_images
 from estimand.runs.folder import DataRecord
 
@@ -70,7 +71,7 @@ def source_name(source: ImageSource) -> str:
     if not isinstance(source, str | os.PathLike):
         return "images"
     name = Path(os.path.abspath(source)).name  # noqa: PTH100 (a link keeps its own name)
-    return os.fsencode(name).decode(errors="backslashreplace") or "images"
+    return as_text(name) or "images"
 
 
 def _brief_warnings(images: Images, prefix: str = "") -> list[str]:

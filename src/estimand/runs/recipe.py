@@ -5,7 +5,7 @@ choices themselves, so a later change of rule leaves stored runs as they are.
 """
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import accumulate
 from operator import mul
 from typing import Any
@@ -52,7 +52,9 @@ class Recipe:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
 
         kind = Dense if record["network"] == "dense" else Convolutional
-        return cls(**tuples(record) | {"architecture": kind(**tuples(record["architecture"]))})
+        fields = tuples(record)
+        fields["architecture"] = kind(**tuples(record["architecture"]))
+        return cls(**fields)
 
 
 def choose_recipe(
@@ -81,7 +83,8 @@ def choose_recipe(
     batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 16)))
     learning_rate = asked.learning_rate or learning_rate
     prior = asked.prior or "mixture"
-    mixed = likelihood == "logistic" and network == "dense" and "decoder" not in custom
+    # On few images a second component learns to explain each pixel alone, and the code collapses.
+    mixed = likelihood == "logistic" and network == "dense" and count >= 2000 and not custom
     return Recipe(
         model=asked.model or "vae",
         minutes=minutes,

@@ -153,9 +153,7 @@ def _two_dimensions(codes: np.ndarray) -> tuple[np.ndarray, str]:
     from sklearn.manifold import TSNE  # Slow to import.
 
     layout = TSNE(perplexity=min(30, math.sqrt(len(codes))), max_iter=500, random_state=0)
-    method = (
-        "laid out by t-SNE, which keeps neighbours together but not the distances between groups"
-    )
+    method = "laid out by t-SNE, which keeps neighbours together but distorts larger distances"
     return layout.fit_transform(centred), method
 
 
@@ -169,8 +167,8 @@ def _figures(results: Results) -> Section:
     return Section(
         "Figures",
         f"Means over {recipe['evaluated_images']:,} images, ± one standard error, which covers the "
-        f"choice of images but not of seed. The likelihood took {recipe['nll_samples']:,} importance "
-        f"samples for each of {recipe['nll_images']:,} images.",
+        f"choice of images but not of seed. The likelihood took {recipe['nll_samples']:,} "
+        f"importance samples for each of {recipe['nll_images']:,} images.",
         table=Table(["Figure", "Value", "Unit", "Meaning"], rows),
     )
 

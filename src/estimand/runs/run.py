@@ -185,7 +185,10 @@ class Run:
             )
             return images, [note, *images.warnings], False
         if seen.any():
-            note = f"{seen.sum():,} of the {len(images):,} images were used in training, and were left out."
+            note = (
+                f"{seen.sum():,} of the {len(images):,} images were used in training, "
+                "and were left out."
+            )
             return images[~seen], [note, *images.warnings], True
         return images, images.warnings, True
 

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from estimand.gradients.bounds import log_mean_exp
-from estimand.models.vae import VAE
+from estimand.models.vae import VAE, Terms
 from estimand.training.compiling import compiled, in_blocks, seeded_key
 
 BLOCK_VALUES = 1 << 20  # How many of the decoder's outputs to compute at once.
@@ -48,26 +47,27 @@ def score_images(
     images = room // at_once
     key = seeded_key(seed, 2, samples)
 
-    def score(block: np.ndarray, number: np.ndarray) -> Scores:
+    def score(block: np.ndarray, number: np.ndarray) -> tuple[Array, ...]:
         progress(int(number) * images / len(pixels))
         return _score_block(vae, block, key, number, at_once, samples // at_once)
 
-    return in_blocks(score, pixels, images)
+    return Scores(*in_blocks(score, pixels, images))
 
 
 @compiled
 def _score_block(
     vae: VAE, pixels: Array, key: Array, number: Array, at_once: int, rounds: int
-) -> Scores:
+) -> tuple[Array, ...]:
     data_key, key = jax.random.split(jax.random.fold_in(key, number))
     images = vae.likelihood.observe(data_key, pixels)
     posterior = vae.posterior(images)
-    terms = jax.lax.map(
-        lambda key: vae.terms(images, posterior, jnp.asarray(posterior.sample(key, (at_once,)))),
-        jax.random.split(key, rounds),
-    )
+
+    def one_round(key: Array) -> Terms:
+        return vae.terms(
+            images, posterior, jax.vmap(posterior.sample)(jax.random.split(key, at_once))
+        )
+
+    terms = jax.lax.map(one_round, jax.random.split(key, rounds))
     distortion, rate = (term.reshape(-1, len(pixels)) for term in terms)
     nll = -log_mean_exp(-distortion - rate)
-    return Scores(
-        distortion.mean(axis=0), rate.mean(axis=0), nll, posterior.mean, posterior.variance
-    )
+    return distortion.mean(axis=0), rate.mean(axis=0), nll, posterior.mean, posterior.variance

@@ -55,7 +55,7 @@ def training_warnings(history: History, images: int) -> list[str]:
         warnings.append(turned)
     if history.skipped_steps:
         warnings.append(
-            f"{history.skipped_steps:,} of {history.step:,} steps were not finite, and were skipped."
+            f"{history.skipped_steps:,} of {history.step:,} steps were skipped as not finite."
         )
     return warnings
 

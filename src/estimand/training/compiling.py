@@ -1,6 +1,7 @@
 """Compiling a function once, and running it over any number of rows."""
 
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 import equinox as eqx
@@ -11,15 +12,29 @@ import numpy as np
 CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
-def compiled(function: Callable[..., Any], donate: Any = "none") -> Callable[..., Any]:
-    """`equinox.filter_jit`, with our options for this function alone."""
-    return eqx.filter_jit(function, donate=donate, compiler_options=CPU_OPTIONS)
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` with our options, taking every argument that is not an array as static."""
+
+    @partial(jax.jit, static_argnums=(1, 2), compiler_options=CPU_OPTIONS)
+    def flat(arrays: list[Any], others: tuple[Any, ...], structure: Any) -> Any:
+        leaves = [
+            other if array is None else array for array, other in zip(arrays, others, strict=True)
+        ]
+        return function(*structure.unflatten(leaves))
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        arrays, others = eqx.partition(leaves, eqx.is_array)
+        return flat(arrays, tuple(others), structure)
+
+    return call
 
 
 def seeded_key(*numbers: int) -> jax.Array:
     """A key that depends on all of `numbers`, made without compiling anything."""
     words = np.random.SeedSequence(numbers).generate_state(2)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(jax.device_put(words), impl="threefry2x32")
 
 
 def in_blocks(

@@ -148,7 +148,8 @@ class _Pace:
             self.seconds_a_step = max(1e-6, float(np.median(seconds / steps)))
 
     def affordable(self, history: History) -> float:
-        left = self.budget.seconds - history.seconds - 2 * self.pause
+        margin = 2 * self.pause + min(CALL_SECONDS, self.budget.seconds / 100)
+        left = self.budget.seconds - history.seconds - margin
         if self.seconds_a_step is None:
             return math.inf if left > 0 else 0
         return left / self.seconds_a_step

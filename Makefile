@@ -1,0 +1,31 @@
+# Needs only Python 3.11 or later. Everything is installed inside this folder, from the lock file.
+PYTHON ?= python3
+UV := .uv/bin/uv
+RUN := $(UV) run --locked --python $(PYTHON)
+
+.PHONY: demo test lint bench
+
+demo: $(UV)
+	$(RUN) --no-dev estimand train demo
+
+test: $(UV)
+	$(RUN) pytest -n 2
+
+lint: $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+# make bench MNIST=folder FASHION=folder, each holding the four IDX files. It takes about 40 minutes.
+bench: $(UV)
+	@test -d "$(MNIST)" -a -d "$(FASHION)" || { echo "Usage: make bench MNIST=folder FASHION=folder"; exit 2; }
+	$(RUN) --group peers python benchmarks/training_step.py
+	$(RUN) --group peers python benchmarks/time_to_quality.py "$(MNIST)" "$(FASHION)"
+	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
+	$(RUN) python benchmarks/priors.py "$(MNIST)" "$(FASHION)"
+	$(RUN) python benchmarks/footprint.py
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/python -m pip install --quiet "uv>=0.14,<1"

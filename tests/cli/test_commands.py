@@ -1,0 +1,136 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+
+import estimand as es
+from estimand.cli import main
+
+
+@pytest.fixture
+def estimand(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert stopped.value.code == status, output.err
+        return output
+
+    return call
+
+
+def python(code):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_help_imports_nothing_heavy():
+    output = python(
+        "import atexit, sys; from estimand.cli import main\n"
+        "atexit.register(lambda: print({'jax', 'numpy', 'PIL'} & set(sys.modules)))\n"
+        "main(['--help'])"
+    )
+    assert "train" in output
+    assert output.endswith("set()\n")
+
+
+def test_importing_changes_no_jax_setting():
+    code = (
+        "import jax; before = dict(jax.config.values); import estimand as es\n"
+        "[getattr(es, name) for name in es.__all__]\n"
+        "print([name for name, value in before.items() if jax.config.values[name] != value])"
+    )
+    assert python(code) == "[]\n"
+
+
+def test_inspect_prints_exactly_one_json_object(estimand):
+    np.save("a.npy", np.full((4, 1, 6, 5), -2.0))
+    record = json.loads(estimand("inspect", "a.npy", "--range", -3, 2, "--json").out)
+    assert list(record) == ["figures", "recipe", "warnings"]
+    assert record["figures"]["mean"] == {"value": 51, "stderr": None, "unit": "of 255"}
+    values = [
+        record["figures"][name]["value"]
+        for name in ("count", "height", "width", "channels", "classes", "skipped")
+    ]
+    assert values == [4, 6, 5, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("inspect nowhere", "no file or folder 'nowhere'"),
+        ("train demo --minutes soon", "soon"),
+        ("train demo --colour", "--colour"),
+        ("train demo --out taken.npy", "never overwritten"),
+        ("train demo --out taken.npy/run", "taken.npy"),
+        ("evaluate .", "not an estimand run"),
+        ("sample . --out taken.npy", "--overwrite"),
+        ("encode . demo --out codes.xlsx", "a .npy file or a .csv file"),
+        ("paint", "paint"),
+    ],
+)
+def test_a_mistake_exits_2_with_a_message(estimand, tmp_path, arguments, message):
+    (tmp_path / "taken.npy").write_text("mine")
+    output = estimand(*arguments.split(), status=2)
+    assert message in output.err
+    assert (output.out, (tmp_path / "taken.npy").read_text()) == ("", "mine")
+
+
+def test_sample_encode_and_evaluate_match_the_library(estimand, trained, tmp_path):
+    estimand("sample", trained.path, "-n", 12, "--out", "a.npy", "--seed", 2)
+    estimand("sample", trained.path, "-n", 12, "--out", "pngs", "--seed", 2)
+    samples = trained.sample(12, seed=2)
+    np.testing.assert_array_equal(np.load("a.npy"), samples)
+    np.testing.assert_array_equal(es.load_images("pngs").pixels, samples)
+
+    Image.fromarray(samples[0, ..., 0]).save("pngs/=cmd().png")
+    estimand("encode", trained.path, "pngs", "--out", "codes.csv")
+    estimand("encode", trained.path, "pngs", "--out", "codes.npy")
+    header, *rows = csv.reader((tmp_path / "codes.csv").read_text().splitlines())
+    assert (header[:2], rows[-1][0]) == (["name", "z0"], "'=cmd().png")
+    np.testing.assert_array_equal(np.float32([row[1:] for row in rows]), np.load("codes.npy"))
+    np.testing.assert_allclose(np.load("codes.npy")[:12], trained.encode(samples), atol=1e-5)
+
+    record = json.loads(estimand("evaluate", trained.path, "--nll-samples", 100, "--json").out)
+    assert record["figures"] == trained.results.to_json()["figures"]
+
+
+def test_a_run_killed_twice_resumes_to_the_weights_of_an_undisturbed_one(
+    estimand, trained, bars, tmp_path
+):
+    np.save("bars.npy", bars.pixels)
+    arguments = ["train", "bars.npy", "--epochs", "30", "--nll-samples", "100"]
+    checkpoint, seen = tmp_path / "runs" / "bars-1" / "checkpoint.safetensors", None
+    for stop, status, extra in ((signal.SIGKILL, -9, []), (signal.SIGINT, 130, ["--resume"])):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "estimand", *arguments, *extra],
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        while process.poll() is None and not (
+            checkpoint.exists() and checkpoint.stat().st_mtime_ns != seen
+        ):
+            time.sleep(0.005)
+        process.send_signal(stop)
+        errors = process.communicate()[1]
+        assert process.returncode == status, errors
+        seen = checkpoint.stat().st_mtime_ns
+    assert "--resume" in errors
+
+    record = json.loads(estimand(*arguments, "--resume", "--json").out)
+    assert record == json.loads((checkpoint.parent / "metrics.json").read_text())
+    np.testing.assert_equal(
+        *(load_file(run / "weights.safetensors") for run in (checkpoint.parent, trained.path))
+    )
+    estimand(*arguments, "--out", checkpoint.parent, status=2)
