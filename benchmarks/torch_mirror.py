@@ -41,8 +41,8 @@ def mirror(layer):
         case architectures.CropToPlanes(height=height, width=width):
             return Function(lambda x: x[:, :, :height, :width].flatten(2))
         case convolution.Downsample() | convolution.Upsample():
-            s, coarse = layer.stride, layer.weight.shape[1] // 4
-            kernel = layer.weight.reshape(s, s, -1, 2, 2, coarse).transpose(5, 2, 3, 0, 4, 1)
+            s, coarse = layer.stride, layer.weight.shape[1] // 2
+            kernel = layer.weight.reshape(2 * s, s, -1, 2, coarse).transpose(4, 2, 0, 3, 1)
             kernel = kernel.reshape(coarse, -1, 2 * s, 2 * s)
             if isinstance(layer, convolution.Downsample):
                 return _loaded(

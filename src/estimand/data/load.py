@@ -113,7 +113,15 @@ def _prepare_again(images: Images, request: Request) -> Images:
     again = read_arrays([Stack.of(images.pixels)], replace(request, value_range=(0, 255)))
     preparation = replace(again.preparation, value_range=images.preparation.value_range)
     notes = images.notes + again.notes
-    return replace(images, pixels=again.pixels, preparation=preparation, notes=notes)
+    own, recorded = preparation.value_range, request.recorded_range
+    if own and recorded and own.dtype == recorded.dtype and own != recorded:
+        notes += (
+            f"These images were read with a range of {own}, and the model's with {recorded}. "
+            "If they come from one source, pass that source itself, so that both are read alike.",
+        )
+    return replace(
+        images, pixels=again.pixels, preparation=preparation, notes=tuple(dict.fromkeys(notes))
+    )
 
 
 def _with_labels(images: Images, source: LabelSource) -> Images:

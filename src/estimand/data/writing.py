@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,9 @@ def write_images(path: Path, pixels: np.ndarray) -> None:
     if path.suffix.lower() == ".npy":
         return _write_array(path, pixels)
     path.mkdir(parents=True, exist_ok=True)
+    for older in path.glob("*.png"):  # Left in place, they would pass for part of this set.
+        if re.fullmatch(r"[0-9]{5,}", older.stem):
+            older.unlink()
     digits = max(5, len(str(len(pixels) - 1)))
     for number, image in enumerate(pixels[..., 0] if pixels.shape[-1] == 1 else pixels):
         Image.fromarray(image).save(path / f"{number:0{digits}}.png")

@@ -37,17 +37,14 @@ def independent_pixel_nll(train: np.ndarray, test: np.ndarray, levels: int) -> E
     With two levels, grey values count as probabilities, as they do for a Bernoulli likelihood.
     """
     train, test = train.reshape(len(train), -1), test.reshape(len(test), -1)
-    if levels == 2:
-        on = (train.sum(axis=0) / 255 + 0.5) / (len(train) + 1)
-        logits, base = np.log(on / (1 - on)) / 255, np.log1p(-on).sum()
-        return Estimate.of_mean(
-            np.array([-image @ logits - base for image in map(np.float64, test)]), NATS
-        )
-    positions = np.arange(train.shape[1])
-    counts = np.zeros((len(positions), 256), np.float32)
-    for image in train:
-        counts[positions, image] += 1
-    # Each histogram leans on the pooled one, which matters when the images are few.
-    pooled = (counts.sum(axis=0) + 1) / (train.size + 256)
-    log_p = np.log((counts + 256 * pooled) / (len(train) + 256))
-    return Estimate.of_mean(np.array([-log_p[positions, image].sum() for image in test]), NATS)
+    pooled = (sum(np.bincount(part, minlength=256) for part in train.T) + 1) / (train.size + 256)
+    nll, grey = np.zeros(len(test)), np.arange(256) / 255
+    for seen, new in zip(train.T, test.T, strict=True):
+        counts = np.bincount(seen, minlength=256)
+        if levels == 2:
+            on = (counts @ grey + 0.5) / (len(train) + 1)
+            log_p = grey * math.log(on) + (1 - grey) * math.log1p(-on)
+        else:  # Each histogram leans on the pooled one, which matters when the images are few.
+            log_p = np.log((counts + 256 * pooled) / (len(train) + 256))
+        nll -= log_p[new]
+    return Estimate.of_mean(nll, NATS)

@@ -1,8 +1,9 @@
 """Strided convolutions and their transposes: one set of weights, and two ways to compute.
 
-The kernel is twice as wide as the stride. Cut the image into blocks one stride wide, and each
-output then depends on a 2x2 window of blocks, which is one matrix product and a few shifts. XLA's
-CPU convolutions are about ten times slower than that. On an accelerator they are kept.
+The kernel is twice as wide as the stride. Cut the image into strips as tall as the kernel and half
+as wide, and each output is the sum of two neighbouring strips' products with the kernel's halves:
+one matrix product, with only two copies of each value. XLA's CPU convolutions take about ten
+times as long. On an accelerator they are kept.
 """
 
 import math
@@ -15,24 +16,21 @@ from jax import Array
 
 from estimand.networks.layers import product, random_weights, zeros
 
-CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
-
 
 class Downsample(eqx.Module):
     """(n, height, width, inputs) to (n, height / stride, width / stride, outputs)."""
 
-    weight: Array  # (stride * stride * inputs, 4 corners * outputs)
+    weight: Array  # (kernel row, column in its half, input) by (left or right half, output)
     bias: Array
     stride: int = eqx.field(static=True)
 
     def __init__(self, rng: np.random.Generator, inputs: int, outputs: int, stride: int) -> None:
-        block = stride * stride * inputs
-        self.weight = random_weights(rng, (block, 4 * outputs), 1.5 / math.sqrt(4 * block))
+        strip = 2 * stride * stride * inputs
+        self.weight = random_weights(rng, (strip, 2 * outputs), 1.5 / math.sqrt(2 * strip))
         self.bias = zeros(outputs)
         self.stride = stride
 
     def __call__(self, x: Array) -> Array:
-        convolve = convolve_by_product if jax.default_backend() == "cpu" else convolve_natively
         return convolve(x, self.weight, self.stride) + self.bias[None, None, None]
 
 
@@ -46,13 +44,12 @@ class Upsample(eqx.Module):
     def __init__(
         self, rng: np.random.Generator, inputs: int, outputs: int, stride: int, gain: float = 1.5
     ) -> None:
-        shape = (stride * stride * outputs, 4 * inputs)
+        shape = (2 * stride * stride * outputs, 2 * inputs)
         self.weight = random_weights(rng, shape, gain / math.sqrt(4 * inputs))
         self.bias = zeros(outputs)
         self.stride = stride
 
     def __call__(self, x: Array) -> Array:
-        convolve = convolve_by_product if jax.default_backend() == "cpu" else convolve_natively
         count, height, width, _ = x.shape
         shape = (count, height * self.stride, width * self.stride, len(self.bias))
         transposed = jax.linear_transpose(
@@ -62,9 +59,14 @@ class Upsample(eqx.Module):
         return transposed(x)[0] + self.bias[None, None, None]
 
 
-def convolve_natively(x: Array, weight: Array, stride: int) -> Array:
+def convolve(x: Array, weight: Array, stride: int) -> Array:
+    lowering = _by_product if jax.default_backend() == "cpu" else _natively
+    return lowering(x, weight, stride)
+
+
+def _natively(x: Array, weight: Array, stride: int) -> Array:
     inputs = x.shape[-1]
-    kernel = weight.reshape(stride, stride, inputs, 2, 2, -1).transpose(3, 0, 4, 1, 2, 5)
+    kernel = weight.reshape(2 * stride, stride, inputs, 2, -1).transpose(0, 3, 1, 2, 4)
     return jax.lax.conv_general_dilated(
         x,
         kernel.reshape(2 * stride, 2 * stride, inputs, -1),
@@ -74,23 +76,11 @@ def convolve_natively(x: Array, weight: Array, stride: int) -> Array:
     )
 
 
-def convolve_by_product(x: Array, weight: Array, stride: int) -> Array:
+def _by_product(x: Array, weight: Array, stride: int) -> Array:
     count, height, width, _ = x.shape
     height, width, margin = height // stride, width // stride, (stride // 2, stride // 2)
-    blocks = (
-        jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
-        .reshape(count, height + 1, stride, width + 1, -1)
-        .swapaxes(2, 3)
-        .reshape(count, height + 1, width + 1, -1)
-    )
-    block, outputs = len(weight), weight.shape[1] // 4
-    # The window makes four copies of one side of the product. Make them of the narrower side.
-    if block < outputs:
-        windows = [blocks[:, i : i + height, j : j + width] for i, j in CORNERS]
-        by_corner = weight.reshape(block, 4, outputs).swapaxes(0, 1).reshape(-1, outputs)
-        return product(jnp.concatenate(windows, axis=-1), by_corner)
-    parts = jnp.split(product(blocks, weight), 4, axis=-1)
-    first, *rest = (
-        part[:, i : i + height, j : j + width] for part, (i, j) in zip(parts, CORNERS, strict=True)
-    )
-    return sum(rest, first)
+    padded = jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
+    rows = padded.reshape(count, height + 1, stride, width + 1, -1)
+    strips = [rows[:, top : top + height, row] for top in (0, 1) for row in range(stride)]
+    left, right = jnp.split(product(jnp.concatenate(strips, axis=-1), weight), 2, axis=-1)
+    return left[:, :, :-1] + right[:, :, 1:]

@@ -25,10 +25,10 @@ class Dataset:
     seen: np.ndarray
     record: DataRecord
 
-    def training_sample(self, values: int) -> np.ndarray:
+    def training_sample(self, values: int) -> Images:
         """A random choice of training images that holds about this many values."""
         count = max(16, values // self.images.pixels[0].size)
-        return self.images.pixels[np.sort(self.train_rows[:count])]
+        return self.images[self.train_rows[:count]]
 
 
 def gather(source: ImageSource, test_source: ImageSource | None, **options: Any) -> Dataset:

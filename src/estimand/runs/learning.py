@@ -16,7 +16,7 @@ from estimand.training.compiling import compiled, seeded_key
 from estimand.training.descent import Descent, Figures
 from estimand.training.loop import Learner
 
-MICRO_BATCH_PIXELS = 32 * 32 * 32
+DENSE_MICRO_BATCH, MICRO_BATCH_PIXELS = 1024, 16 * 64 * 64
 VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run on large images.
 
 
@@ -27,9 +27,9 @@ def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
     def loss(weights: Any, key: Array, pixels: Array, progress: Any) -> tuple[Array, Figures]:
         return bound(eqx.combine(weights, fixed), key, pixels, progress)
 
-    micro_batch = recipe.batch_size
-    if recipe.network == "conv":
-        micro_batch = max(1, MICRO_BATCH_PIXELS // (math.prod(vae.shape[:2]) * bound.samples))
+    area = math.prod(vae.shape[:2])
+    room = DENSE_MICRO_BATCH if recipe.network == "dense" else MICRO_BATCH_PIXELS // area
+    micro_batch = max(1, min(recipe.batch_size, room // bound.samples))
     descent = Descent(recipe.learning_rate, recipe.weight_decay, micro_batch)
 
     validation = validation[: max(64, VALIDATION_VALUES // math.prod(vae.shape))]

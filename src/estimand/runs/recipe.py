@@ -10,11 +10,13 @@ from itertools import accumulate
 from operator import mul
 from typing import Any
 
+from estimand.errors import InputError
 from estimand.networks.architectures import Convolutional, Dense, Shape
 from estimand.runs.settings import Settings
 from estimand.training.budget import Budget
 
 DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
+MAX_DENSE_VALUES = 128 * 128 * 3
 DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
 
 
@@ -71,6 +73,11 @@ def choose_recipe(
 
     architecture: Dense | Convolutional
     if network == "dense":
+        if math.prod(shape) > MAX_DENSE_VALUES:
+            raise InputError(
+                f"A dense network takes at most {MAX_DENSE_VALUES:,} values an image, and these "
+                f"have {math.prod(shape):,}. Use --network conv, or a smaller --size."
+            )
         cost = max(1, math.prod(shape) / 784) * (1 if likelihood == "bernoulli" else 2)
         views /= 1 if asked.epochs else cost
         architecture, batch_size, learning_rate = _dense(min(views, 150 * count))
@@ -80,9 +87,9 @@ def choose_recipe(
         cell, local, latents = _cells(shape, asked.latents, local)
         architecture = _convolutional(cell, max(height, width), local, count, views)
         batch_size, learning_rate = 32, 2e-3
-    batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 16)))
+    batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 128 * 8)))
     learning_rate = asked.learning_rate or learning_rate
-    prior = asked.prior or "mixture"
+    prior, components = asked.prior or "mixture", max(1, min(count // 100, 256, 8192 // latents))
     # On few images a second component learns to explain each pixel alone, and the code collapses.
     mixed = likelihood == "logistic" and network == "dense" and count >= 2000 and not custom
     return Recipe(
@@ -93,9 +100,7 @@ def choose_recipe(
         likelihood=likelihood,
         likelihood_components=2 if mixed else 1,
         prior=prior,
-        prior_components=max(1, min(count // 100, 256, 8192 // latents))
-        if prior == "mixture"
-        else 1,
+        prior_components=components if prior == "mixture" else 1,
         network=network,
         architecture=architecture,
         custom=custom,

@@ -12,10 +12,11 @@ from estimand.estimate import Results
 from estimand.report.charts import line_chart, scatter_chart
 from estimand.report.page import Page, Section, Table
 from estimand.report.pictures import image_grid
+from estimand.runs.held_out import MAP_POINTS, HeldOut
 from estimand.runs.verdict import verdict
 from estimand.training.history import History
 
-MAP_POINTS = 800
+FULL_MAP = 200
 MEANINGS = {
     "nll": "Negative log-likelihood, by importance sampling. The true value is a little lower.",
     "bits_per_dim": "The same, in bits for each value of each pixel.",
@@ -31,6 +32,7 @@ MEANINGS = {
 
 class Model(Protocol):
     history: History
+    held_out: HeldOut
 
     def sample(self, count: int, *, seed: int = 0, noise: bool = False) -> np.ndarray: ...
     def encode(self, images: Images) -> np.ndarray: ...
@@ -58,7 +60,7 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
             _reconstructions(model, shown, codes, columns),
             *([_interpolations(model, shown, codes, columns)] if len(shown) > 1 else []),
             _curves(model.history),
-            _code_map(shown, codes),
+            _code_map(codes, shown.labels, model.held_out),
             _figures(results),
             _recipe(results),
         ],
@@ -128,17 +130,23 @@ def _curves(history: History) -> Section:
     )
 
 
-def _code_map(images: Images, codes: np.ndarray) -> Section:
+def _code_map(codes: np.ndarray, labels: np.ndarray | None, stored: HeldOut) -> Section:
+    whose = f"{len(codes):,} evaluation images"
+    known, known_labels = stored.training_codes, stored.training_labels
+    if len(codes) < FULL_MAP or (labels is None and known_labels is not None):
+        whose += f" and {len(known):,} training images"
+        if labels is not None or known_labels is not None:
+            parts = (labels, codes), (known_labels, known)
+            labels = np.concatenate(
+                [np.full(len(of), "") if own is None else own for own, of in parts]
+            )
+        codes = np.concatenate([codes, known])
     points, method = _two_dimensions(codes)
-    colours = (
-        "There are no labels to colour them by."
-        if images.labels is None
-        else "Colours are labels, which the model never saw."
-    )
+    colours = "" if labels is None else " Colours are labels, which the model never saw."
     return Section(
         "Map of the codes",
-        f"The codes of {len(images):,} evaluation images, {method}. {colours}",
-        [scatter_chart(points, images.labels)],
+        f"The codes of {whose}, {method}.{colours}",
+        [scatter_chart(points, labels)],
     )
 
 

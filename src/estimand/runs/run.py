@@ -20,12 +20,13 @@ from estimand.models.vae import VAE
 from estimand.runs import folder as files
 from estimand.runs.building import build_vae
 from estimand.runs.evaluation import measure
-from estimand.runs.folder import HeldOut, Manifest
+from estimand.runs.folder import Manifest
+from estimand.runs.held_out import HeldOut
 from estimand.runs.scoring import block_size
 from estimand.runs.settings import Effort, check_seed
 from estimand.runs.verdict import model_warnings, training_warnings, verdict
 from estimand.storage import read_json, write_arrays, write_json
-from estimand.storage.files import damaged
+from estimand.storage.files import must_be_whole
 from estimand.storage.folders import is_vacant, sole_writer
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.compiling import compiled, in_blocks, seeded_key
@@ -209,10 +210,9 @@ def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Run:
     model = with_named_arrays(blank, jax.device_put(arrays))
     results = None
     if (metrics := folder / files.METRICS).exists():
-        try:
-            results = Results.from_json(read_json(metrics))
-        except (KeyError, TypeError, AttributeError) as error:
-            raise damaged(metrics, repr(error)) from error
+        record = read_json(metrics)
+        with must_be_whole(metrics):
+            results = Results.from_json(record)
     return Run(
         model, manifest, history, HeldOut.read(folder, manifest.preparation), results, folder
     )

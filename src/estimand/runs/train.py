@@ -1,6 +1,5 @@
 """`train`: images in, a trained and evaluated run out."""
 
-import math
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,18 +12,16 @@ import jax
 from estimand.data import ImageSource
 from estimand.data.load import LabelSource
 from estimand.errors import InputError
-from estimand.estimate import Estimate
-from estimand.metrics.likelihood import NATS, bits_per_dim, independent_pixel_nll
 from estimand.models.vae import VAE
 from estimand.networks.custom import CustomEncoder
 from estimand.runs import folder as files
 from estimand.runs.building import build_vae, custom_parts
 from estimand.runs.dataset import Dataset, gather
-from estimand.runs.folder import HeldOut, Manifest, library_versions
+from estimand.runs.folder import Manifest, library_versions
+from estimand.runs.held_out import hold_out
 from estimand.runs.learning import vae_learner
 from estimand.runs.recipe import choose_recipe
 from estimand.runs.run import PathLike, Run, check_vacant, load
-from estimand.runs.scoring import score_images
 from estimand.runs.settings import Effort, Settings
 from estimand.storage.folders import is_vacant, sole_writer
 from estimand.training.batches import Batches
@@ -87,8 +84,18 @@ def train(
         DivergedError: Training kept giving non-finite steps.
     """
     settings = Settings(
-        *(model, minutes, epochs, seed, likelihood, prior, network),
-        *(latents, beta, bound_samples, batch_size, learning_rate),
+        model=model,
+        minutes=minutes,
+        epochs=epochs,
+        seed=seed,
+        likelihood=likelihood,
+        prior=prior,
+        network=network,
+        latents=latents,
+        beta=beta,
+        bound_samples=bound_samples,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
     )
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
@@ -100,7 +107,7 @@ def train(
     manifest = stored or _new_manifest(settings, dataset, encoder, decoder)
 
     started = time.monotonic()
-    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 24), encoder, decoder)
+    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 24).pixels, encoder, decoder)
     with ExitStack() as stack:
         if folder:
             stack.enter_context(sole_writer(folder))
@@ -183,7 +190,7 @@ def _fit(
             report=lambda history: update(history.progress, _remark(history)),
         )
     vae = eqx.combine(jax.device_put(weights), vae)
-    held_out = HeldOut(dataset.test, dataset.seen, _yardsticks(vae, dataset))
+    held_out = hold_out(vae, dataset)
     run = Run(vae, manifest, history, held_out, path=folder)
     if folder:
         run.write_model(folder)
@@ -197,14 +204,3 @@ def _remark(history: History) -> str:
     point = history.points[-1]
     loss = point["validation"]["negative_elbo"]
     return f"epoch {point['epoch']:.1f}, validation negative ELBO {loss:,.1f}"
-
-
-def _yardsticks(vae: VAE, dataset: Dataset) -> dict[str, Estimate]:
-    scores = score_images(vae, dataset.training_sample(1 << 22), 1, seed=0)
-    baseline = independent_pixel_nll(
-        dataset.training_sample(1 << 25), dataset.test.pixels, vae.likelihood.levels
-    )
-    return {
-        "training_negative_elbo": Estimate.of_mean(scores.negative_elbo, NATS),
-        "baseline_bits_per_dim": bits_per_dim(baseline, math.prod(vae.shape)),
-    }

@@ -38,10 +38,8 @@ def write_json(path: Path, record: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    try:
+    with must_be_whole(path):
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError) as error:
-        raise damaged(path, error) from error
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], record: Any = None) -> None:
@@ -53,13 +51,25 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], record: Any = None) -> N
 
 
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any]:
+    with must_be_whole(path), safe_open(path, "numpy") as file:
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return arrays, json.loads(file.metadata()["record"])
+
+
+@contextmanager
+def must_be_whole(path: Path) -> Iterator[None]:
+    """Blame `path` if what is read from it is absent, or is not of the expected form."""
     try:
-        with safe_open(path, "numpy") as file:
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return arrays, json.loads((file.metadata() or {}).get("record", "null"))
-    except (FileNotFoundError, SafetensorError, ValueError) as error:
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, cause: object) -> InputError:
-    return InputError(f"{path} is missing or damaged ({cause}). Restore it from a copy.")
+        yield
+    except (
+        FileNotFoundError,
+        SafetensorError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise InputError(
+            f"{path} is missing or damaged ({type(error).__name__}: {error}). "
+            "Restore it from a copy."
+        ) from error

@@ -1,14 +1,15 @@
 """How long to train, and how far along a run is."""
 
 import math
+import statistics
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.errors import InputError, check_positive
-
 # On a budget of minutes a small set would be seen so often that only overfitting was left.
 MAX_EPOCHS, MIN_STEPS = 400, 1500
+CALL_SECONDS = 0.5  # How long one compiled call may keep Ctrl-C and the progress bar waiting.
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,6 @@ class Budget:
 
     minutes: float | None = None
     epochs: float | None = None
-
-    def __post_init__(self) -> None:
-        if (self.minutes is None) == (self.epochs is None):
-            raise InputError("Give the budget in minutes or in epochs, not in both.")
-        name = "epochs" if self.minutes is None else "minutes"
-        check_positive(name, getattr(self, name))
 
     @property
     def seconds(self) -> float:
@@ -33,6 +28,31 @@ class Budget:
         if self.epochs is None:
             return max(MIN_STEPS, math.ceil(MAX_EPOCHS * steps_per_epoch))
         return math.ceil(self.epochs * steps_per_epoch)
+
+
+class Pace:
+    """How long a step takes, and so how many more there is time for."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.seconds = budget.seconds
+        self.pause = 0.0  # What a validation and a checkpoint take. The run ends with both.
+        self._timings: deque[float] = deque(maxlen=9)
+
+    def note_steps(self, count: int, seconds: float) -> None:
+        self._timings.append(max(1e-6, seconds / count))
+
+    def affordable_steps(self, elapsed: float) -> float:
+        margin = 2 * self.pause + min(CALL_SECONDS, self.seconds / 100)
+        left, step = self.seconds - elapsed - margin, self._seconds_a_step()
+        return 0 if left <= 0 else math.inf if step is None else left / step
+
+    def steps_a_call(self) -> int:
+        step = self._seconds_a_step()
+        return 2 if step is None else max(1, int(CALL_SECONDS / step))
+
+    def _seconds_a_step(self) -> float | None:
+        later = list(self._timings)[1:]  # The first call also compiles.
+        return statistics.median(later) if later else None
 
 
 def plan_steps(

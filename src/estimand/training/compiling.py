@@ -8,8 +8,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-# LLVM keeps to 256-bit vectors unless told, even on a processor that has wider ones.
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told.
+    "xla_backend_optimization_level": 1,  # Compiles a third faster, to code that is as fast.
+}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

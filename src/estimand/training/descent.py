@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import not_
+from functools import reduce
+from operator import add, not_
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -32,7 +33,7 @@ class Descent:
     """AdamW on the gradient's direction, at a rate that falls in a line to zero with the budget.
 
     Dividing each gradient by its norm does the work of clipping, with no threshold to tune.
-    On a CPU, a batch is taken `micro_batch` images at a time, so that they stay in the cache.
+    On a CPU a batch goes down two lanes, `micro_batch` images at a time, which stay in the cache.
     """
 
     learning_rate: float
@@ -74,24 +75,33 @@ class Descent:
     def _gradient(
         self, loss: Loss, weights: Any, batch: Array, key: Array, progress: Array
     ) -> tuple[Any, Figures]:
+        @jax.jit  # Traced once for all the lanes.
         def on(key: Array, part: Array) -> tuple[Any, Figures]:
             (value, figures), gradient = jax.value_and_grad(loss, has_aux=True)(
                 weights, key, part, progress
             )
             return gradient, figures | {"loss": value}
 
-        size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % n == 0)
-        if size == len(batch) or jax.default_backend() != "cpu":
+        if jax.default_backend() != "cpu":
             return on(key, batch)
+        lanes = 2 - len(batch) % 2
+        size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % (n * lanes) == 0)
+        parts = batch.reshape(-1, lanes, size, *batch.shape[1:])
+        keys = jax.random.split(key, parts.shape[:2])
 
-        def add(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
-            gradient, figures = on(*inputs)
-            return optax.tree.add_scale(total, size / len(batch), gradient), figures
+        def side_by_side(keys: Array, parts: Array) -> tuple[Any, Figures]:
+            # Written out, not vmapped: independent lanes let XLA keep more cores busy.
+            results = [on(keys[lane], parts[lane]) for lane in range(lanes)]
+            return jax.tree.map(lambda *terms: reduce(add, terms) * (size / len(batch)), *results)
 
-        parts = batch.reshape(-1, size, *batch.shape[1:])
-        inputs = jax.random.split(key, len(parts)), parts
-        gradient, figures = jax.lax.scan(add, optax.tree.zeros_like(weights), inputs)
-        return gradient, jax.tree.map(jnp.mean, figures)
+        def accumulate(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
+            gradient, figures = side_by_side(*inputs)
+            return optax.tree.add(total, gradient), figures
+
+        if len(parts) == 1:
+            return side_by_side(keys[0], parts[0])
+        gradient, figures = jax.lax.scan(accumulate, optax.tree.zeros_like(weights), (keys, parts))
+        return gradient, jax.tree.map(jnp.sum, figures)
 
 
 def _layer_weights(weights: Any) -> Any:

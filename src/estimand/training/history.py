@@ -1,5 +1,6 @@
 """What happened in a run so far. It is stored with each checkpoint, and with the result."""
 
+import math
 from dataclasses import dataclass, field
 
 
@@ -25,11 +26,11 @@ class History:
             self.summed_steps += 1
             self.sums = {name: self.sums.get(name, 0) + value for name, value in figures.items()}
 
-    def add_point(self, epoch: float, validation: dict[str, float] | None) -> bool:
-        """Record a validation (None if it was not finite), and say whether its loss is the best."""
+    def add_point(self, epoch: float, validation: dict[str, float]) -> bool:
+        """Record a validation, unless it is not finite, and say whether its loss is the best."""
         training = {name: total / self.summed_steps for name, total in self.sums.items()}
         self.sums, self.summed_steps = {}, 0
-        if validation is None or not training:
+        if not (training and all(map(math.isfinite, validation.values()))):
             return False
         where = {"step": self.step, "epoch": epoch, "seconds": self.seconds}
         self.points.append(where | {"training": training, "validation": validation})

@@ -16,16 +16,16 @@ from estimand.errors import DivergedError
 from estimand.storage import read_arrays, write_arrays
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.batches import Batches
-from estimand.training.budget import Budget, plan_steps
+from estimand.training.budget import Budget, Pace, plan_steps
 from estimand.training.compiling import CPU_OPTIONS, seeded_key
 from estimand.training.descent import Clock, Figures
 from estimand.training.history import History
 
 VALIDATIONS = 24  # Every second one brings a checkpoint.
 CHECKPOINT_SECONDS = 120.0
-CALL_SECONDS = 0.5  # How long one compiled call may keep Ctrl-C and the progress bar waiting.
 CALL_STEPS, CALL_BYTES = 64, 1 << 24
 MAX_SKIPPED_IN_A_ROW = 50
+REMEDY = "Try a lower --learning-rate, or look for a log, root or division in your own networks."
 
 Step = Callable[[Any, Array, Array, Clock], tuple[Any, Figures]]
 
@@ -68,42 +68,40 @@ def run_loop(
     total_steps = budget.steps(batches.steps_per_epoch)
     room = int(np.clip(CALL_BYTES // (batches.size * batches.pixels[0].size), 1, CALL_STEPS))
     run_steps, key = compile_steps(learner.step), seeded_key(batches.seed)
-    pace, saved_at = _Pace(budget), history.seconds
+    pace, saved_at, recompiling = Pace(budget), history.seconds, history.step > 0
 
     while history.progress < 1:
-        mark = int(history.progress * VALIDATIONS)
-        plan = plan_steps(
-            history.progress, history.step, total_steps, pace.affordable(history), room
-        )
+        began, mark = time.monotonic(), _marks(history.progress)
+        affordable = pace.affordable_steps(history.seconds)
+        plan = plan_steps(history.progress, history.step, total_steps, affordable, room)
         # Stop at the next validation, so that it falls on the same step in every run.
-        count = min(
-            pace.steps_a_call(room), int(np.sum((plan[:-1] * VALIDATIONS).astype(int) == mark))
-        )
+        count = min(pace.steps_a_call(), int(np.sum(_marks(plan[:-1]) == mark)))
         batch = batches.take(history.step, count, room)
         state, figures = run_steps(state, batch, key, history.step, plan.astype(np.float32), count)
         _record(history, jax.device_get(figures), count)
-        history.progress, history.seconds = float(plan[count]), time.monotonic() - started
+        history.progress, stepped = float(plan[count]), time.monotonic()
+        pace.note_steps(count, stepped - began)
+        if recompiling:  # An undisturbed run pays for compilation once, and so does this one.
+            started, recompiling = stepped - history.seconds, False
+        history.seconds = stepped - started
 
-        reached, stepped_at = int(history.progress * VALIDATIONS), history.seconds
+        reached = _marks(history.progress)
         if reached > mark:
-            validation = learner.validate(learner.weights(state))
-            finite = np.isfinite(list(validation.values())).all()
-            if history.add_point(
-                history.step / batches.steps_per_epoch, validation if finite else None
-            ):
-                best = jax.tree.map(np.array, learner.weights(state))
-            history.seconds = time.monotonic() - started
-        due = reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS
-        if checkpoint and due:
-            write_arrays(checkpoint, named_arrays({"state": state, "best": best}), asdict(history))
-            saved_at = history.seconds = time.monotonic() - started
-        pace.note(history, pause=history.seconds - stepped_at if due else None)
+            epoch, weights = history.step / batches.steps_per_epoch, learner.weights(state)
+            if history.add_point(epoch, learner.validate(weights)):
+                best = jax.tree.map(np.array, weights)
+        if reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS:
+            if checkpoint:
+                arrays = named_arrays({"state": state, "best": best})
+                write_arrays(checkpoint, arrays, asdict(history))
+            saved_at, pace.pause = history.seconds, time.monotonic() - stepped
+        history.seconds = time.monotonic() - started
         report(history)
 
     if history.best is None:
         raise DivergedError(
             f"Training gave no finite validation loss in {history.step:,} steps, of which "
-            f"{history.skipped_steps:,} were not finite. {_REMEDY}"
+            f"{history.skipped_steps:,} were not finite. {REMEDY}"
         )
     return best, history
 
@@ -130,37 +128,9 @@ def compile_steps(step: Step) -> Callable[..., Any]:
     return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)
 
 
-class _Pace:
-    """How long a step takes, and so how many more there is time for."""
-
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
-        self.seconds_a_step: float | None = None
-        self.pause = 0.0  # What a validation and checkpoint take. The run ends with one.
-        self.recent: list[tuple[int, float]] = []
-
-    def note(self, history: History, pause: float | None) -> None:
-        """The time up to the first note is not counted: it holds the compilation."""
-        self.pause = self.pause if pause is None else pause
-        self.recent = [*self.recent[-8:], (history.step, history.seconds)]
-        steps, seconds = np.diff(self.recent, axis=0).T
-        if len(steps):  # A median, since one call in a run also compiles the validation.
-            self.seconds_a_step = max(1e-6, float(np.median(seconds / steps)))
-
-    def affordable(self, history: History) -> float:
-        margin = 2 * self.pause + min(CALL_SECONDS, self.budget.seconds / 100)
-        left = self.budget.seconds - history.seconds - margin
-        if self.seconds_a_step is None:
-            return math.inf if left > 0 else 0
-        return left / self.seconds_a_step
-
-    def steps_a_call(self, room: int) -> int:
-        if self.seconds_a_step is None:
-            return 2
-        return int(np.clip(CALL_SECONDS / self.seconds_a_step, 1, room))
-
-
-_REMEDY = "Try a lower --learning-rate, or look for a log, root or division in your own networks."
+def _marks(progress: Any) -> Any:
+    """How many validations are due by this much progress."""
+    return np.floor(progress * VALIDATIONS)
 
 
 def _record(history: History, log: dict[str, np.ndarray], count: int) -> None:
@@ -172,7 +142,7 @@ def _record(history: History, log: dict[str, np.ndarray], count: int) -> None:
             cause = ", ".join(f"{name} was {value}" for name, value in broken.items())
             raise DivergedError(
                 f"Training stopped at step {history.step:,}, after {MAX_SKIPPED_IN_A_ROW} "
-                f"non-finite steps in a row: {cause}. {_REMEDY}"
+                f"non-finite steps in a row: {cause}. {REMEDY}"
             )
 
 
