@@ -126,3 +126,16 @@ def test_labels_from_an_array_must_match_in_number(images, tmp_path):
     assert es.load_images(images, labels=tmp_path / "y.npy").labels.tolist() == ["1", "", "2", "1"]
     with pytest.raises(es.InputError, match="3 labels for 4 images"):
         es.load_images(images, labels=[1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["3.000000000000000000e+00", "1.2E+01", "3,00"], [3, 12, 3]),
+        (["3", "NaN", "n/a"], ["3", "", ""]),
+        (["Cat", "cat", " cat"], ["cat", "cat", "cat"]),
+        (["A", "a", "007"], ["A", "a", "007"]),
+    ],
+)
+def test_one_class_has_one_spelling(written, meant):
+    assert es.load_images(np.zeros((3, 5, 5)), labels=written).labels.tolist() == meant

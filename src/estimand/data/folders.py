@@ -5,6 +5,8 @@ from itertools import takewhile
 
 import numpy as np
 
+from estimand.data.labels import tidy_labels
+
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -22,7 +24,7 @@ def read_folder_names(names: Sequence[str]) -> tuple[np.ndarray | None, np.ndarr
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     labels = [folder[shared] if len(folder) > shared else "" for folder in folders]
     return (
-        np.array(labels)[folder_of] if len(set(labels) - {""}) > 1 else None,
+        tidy_labels(np.array(labels))[folder_of] if len(set(labels) - {""}) > 1 else None,
         None if split is None else np.array(split)[folder_of],
     )
 

@@ -80,7 +80,9 @@ def labels_in_order(path: Path, count: int) -> list[str]:
                 "order of the rows. Sort the rows by that number."
             )
     return columns[
-        _label_column(path, rows[:start], body, numbering if len(columns) > 1 else set())
+        _label_column(
+            path, rows[:start], body, numbering if len(columns) > 1 or unheaded else set()
+        )
     ]
 
 
@@ -111,6 +113,8 @@ def _readings(path: Path) -> list[Rows]:
 
 def _label_column(path: Path, above: Rows, body: Rows, taken: set[int]) -> int:
     filled = [c for c in range(len(body[0])) if c not in taken and any(row[c] for row in body)]
+    if not filled:
+        raise InputError(f"{path} has no labels beside its names or numbers. Add a 'label' column.")
     headed = [c for c in filled if any(LABEL_HEADINGS.fullmatch(row[c]) for row in above)]
     exact = [c for c in headed if any(row[c].lower() == "label" for row in above)]
     untitled = [c for c in filled if above and not above[-1][c]]
