@@ -1,6 +1,5 @@
 """The errors that estimand raises on purpose. The command line prints them without a traceback."""
 
-import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
@@ -32,9 +31,9 @@ def check_whole(name: str, value: object, least: int, greatest: int) -> None:
 
 
 def check_positive(name: str, value: object) -> None:
-    """Refuse anything but a finite number above zero."""
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise InputError(f"{name} must be a number above 0; got {value!r}.")
+    """Refuse anything but a number above zero, of a size that could be meant."""
+    if not (isinstance(value, Real) and 0 < float(value) <= 1e9):
+        raise InputError(f"{name} must be a number above 0 and at most 1e9; got {value!r}.")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

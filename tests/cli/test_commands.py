@@ -13,6 +13,13 @@ from safetensors.numpy import load_file
 import estimand as es
 from estimand.cli import main
 
+# A test run in the background would hand down a Ctrl-C that is ignored.
+INTERRUPTIBLE = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import estimand.__main__
+"""
+
 
 @pytest.fixture
 def estimand(capsys, tmp_path, monkeypatch):
@@ -97,9 +104,14 @@ def test_sample_encode_and_evaluate_match_the_library(estimand, trained, tmp_pat
     estimand("encode", trained.path, "pngs", "--out", "codes.csv")
     estimand("encode", trained.path, "pngs", "--out", "codes.npy")
     header, *rows = csv.reader((tmp_path / "codes.csv").read_text().splitlines())
-    assert (header[:2], rows[-1][0]) == (["name", "z0"], "'=cmd().png")
+    assert (header[:2], rows[0][0]) == (["name", "z0"], "'=cmd().png")
     np.testing.assert_array_equal(np.float32([row[1:] for row in rows]), np.load("codes.npy"))
-    np.testing.assert_allclose(np.load("codes.npy")[:12], trained.encode(samples), atol=1e-5)
+    np.testing.assert_allclose(np.load("codes.npy")[1:], trained.encode(samples), atol=1e-5)
+
+    estimand("sample", trained.path, "--out", "pngs", "--overwrite", status=2)
+    (tmp_path / "pngs/=cmd().png").unlink()
+    estimand("sample", trained.path, "-n", 2, "--out", "pngs", "--overwrite")
+    assert len(es.load_images("pngs")) == 2
 
     record = json.loads(estimand("evaluate", trained.path, "--nll-samples", 100, "--json").out)
     assert record["figures"] == trained.results.to_json()["figures"]
@@ -113,10 +125,9 @@ def test_a_run_killed_twice_resumes_to_the_weights_of_an_undisturbed_one(
     checkpoint, seen = tmp_path / "runs" / "bars-1" / "checkpoint.safetensors", None
     for stop, status, extra in ((signal.SIGKILL, -9, []), (signal.SIGINT, 130, ["--resume"])):
         process = subprocess.Popen(
-            [sys.executable, "-m", "estimand", *arguments, *extra],
+            [sys.executable, "-c", INTERRUPTIBLE, *arguments, *extra],
             stderr=subprocess.PIPE,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while process.poll() is None and not (
             checkpoint.exists() and checkpoint.stat().st_mtime_ns != seen

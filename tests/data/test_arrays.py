@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import estimand as es
 from estimand.data import load
-from estimand.data.splits import content_hashes, split_images
+from estimand.data.images import content_hashes
+from estimand.data.splits import split_images
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 7, 5, 3), np.uint8)
 GREY, LABELS = PIXELS[..., 0], np.arange(6) % 3
@@ -78,6 +80,7 @@ def test_zeros_and_ones_are_binary(kind):
         (GREY[:0], "empty"),
         (PIXELS[..., :2], "1, 3 or 4 channels"),
         (np.zeros((32, 32, 3)), "one colour image"),
+        (np.zeros((8, 8, 100)), "count is last"),
         (GREY.astype(str), "must be numbers"),
     ],
 )
@@ -193,3 +196,27 @@ def test_no_image_or_copy_of_it_is_in_two_parts(rows):
     assert all(parts)
     assert sum(map(len, parts)) == len(set(values))
     assert (given[split.test] == "test").all()
+
+
+def test_arrays_that_are_passed_over_are_named(tmp_path):
+    np.savez(tmp_path / "a", x_train=GREY[:4], xtest=GREY[4:], masks=GREY > 9)
+    images = es.load_images(tmp_path / "a.npz")
+    assert images.split.tolist() == ["train"] * 4 + ["test"] * 2
+    assert "passed over masks.npy" in images.notes[0]
+    np.savez(tmp_path / "b", x_train=GREY.reshape(6, -1), x_test=GREY)
+    with pytest.raises(es.InputError, match="Reshape flattened"):
+        es.load_images(tmp_path / "b.npz")
+
+
+def test_a_packed_twin_of_an_idx_file_is_not_a_second_set(tmp_path):
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(idx(GREY))
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(GREY)))
+    assert len(es.load_images(tmp_path)) == 6
+
+
+def test_a_list_of_pillow_images_gives_their_colours():
+    image = Image.fromarray(PIXELS[0])
+    found = es.load_images([image.convert("CMYK"), image.quantize(), image]).pixels
+    np.testing.assert_array_equal(found, [PIXELS[0]] * 3)
+    with pytest.raises(es.InputError, match="one range"):
+        es.load_images([GREY[0], GREY[1] / 255])

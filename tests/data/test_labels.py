@@ -68,7 +68,7 @@ def test_missing_and_stray_rows_are_noted(images, tmp_path):
     found = labelled(
         images, tmp_path, ",file,label,note\n0,001.png,NA,x\n1,002.png,2.0,y\n2,gone.png,1,z\n"
     )
-    assert found.labels.tolist() == ["NA", "2", "", ""]
+    assert found.labels.tolist() == ["", "2", "", ""]
     assert "2 images" in found.notes[0]
     assert "gone.png" in found.notes[1]
 
@@ -112,6 +112,7 @@ def test_labels_for_an_array_go_by_row(tmp_path, text):
     ("text", "message"),
     [
         ("7\n5\n", "2 labels, but there are 3"),
+        ("digit\n7\n5", "2 labels"),
         ("7\n5\n7\n4", "4 labels"),
         ("id,label\n2,a\n0,b\n1,c", "out of order"),
     ],
@@ -139,3 +140,17 @@ def test_labels_from_an_array_must_match_in_number(images, tmp_path):
 )
 def test_one_class_has_one_spelling(written, meant):
     assert es.load_images(np.zeros((3, 5, 5)), labels=written).labels.tolist() == meant
+
+
+@pytest.mark.parametrize(
+    ("names", "text"),
+    [
+        (["0.png", "1.png", "2.png"], ",id,label\n0,2,c\n1,0,a\n2,1,b"),
+        (["1.png", "2.png", "3.png"], "No,Bild,label\n1,3,c\n2,1,a\n3,2,b"),
+        (["a #1.png", "a #2.png", "a #3.png"], "a #3.png,c\na #1.png,a\na #2.png,b"),
+        (["a.tif#1", "a.tif#2", "b.tif#1"], "b.tif#1,c\na.tif#1,a\na.tif#2,b"),
+    ],
+)
+def test_row_order_is_not_taken_for_the_names(images, tmp_path, names, text):
+    named = es.Images(images.pixels[:3], names, images.preparation)
+    assert labelled(named, tmp_path, text).labels.tolist() == ["a", "b", "c"]

@@ -199,3 +199,45 @@ def test_sources_without_images_say_why(tmp_path, name, content, message):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(es.InputError, match=message):
         es.load_images(tmp_path / name)
+
+
+def test_files_of_zeros_and_ones_are_binary_and_a_range_may_be_stated(tmp_path):
+    save(tmp_path / "mask.png", np.uint8([[0, 1]]))
+    save(tmp_path / "dim.png", np.uint8([[0, 3, 15]]))
+    assert es.load_images(tmp_path / "mask.png").pixels.ravel().tolist() == [0, 255]
+    stretched = es.load_images(tmp_path / "dim.png", value_range=(0, 15))
+    assert stretched.pixels.ravel().tolist() == [0, 51, 255]
+
+
+def test_twelve_bits_with_alpha_keep_their_brightness(tmp_path):
+    write_png(tmp_path / "a.png", 3, 1, 16, 4, [struct.pack(">6H", 4095, 65535, 819, 65535, 0, 0)])
+    assert es.load_images(tmp_path).pixels.ravel().tolist() == [255, 51, 255]
+    array = np.uint16([[[[4095, 819, 0, 65535]] * 5] * 5])
+    assert es.load_images(array).pixels[0, 0, 0].tolist() == [255, 51, 0]
+
+
+def test_a_tiffs_thumbnail_is_not_an_image(tmp_path, rng):
+    thumbnail = Image.fromarray(noise(rng, 3, 3))
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    pages = [thumbnail, Image.fromarray(last := noise(rng, 6, 6))]
+    save(tmp_path / "a.tif", noise(rng, 6, 6), save_all=True, append_images=pages)
+    images = es.load_images(tmp_path)
+    assert len(images) == 2
+    np.testing.assert_array_equal(images.pixels[1, ..., 0], last)
+
+
+def test_unmarked_utf8_names_in_a_zip_are_read_as_such(tmp_path, rng):
+    save(tmp_path / "set" / "cafXX" / "a.png", noise(rng, 4, 4))
+    archive = tmp_path / shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")
+    archive.write_bytes(archive.read_bytes().replace(b"cafXX", "café".encode()))
+    assert es.load_images(archive).names == ["café/a.png"]
+
+
+def test_pictures_and_arrays_in_one_folder_are_told_apart(tmp_path, rng):
+    save(tmp_path / "preview.png", noise(rng, 9, 9))
+    (tmp_path / "train.idx").write_text("an index of something else")
+    assert len(es.load_images(tmp_path)) == 1
+    (tmp_path / "train.idx").unlink()
+    np.save(tmp_path / "x.npy", noise(rng, 20, 5, 5))
+    images = es.load_images(tmp_path)
+    assert (len(images), images.notes) == (20, ("Read the arrays, and passed over preview.png.",))

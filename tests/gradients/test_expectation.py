@@ -149,6 +149,12 @@ def test_auxiliary_output_and_running_without_jit():
     assert gradient == pytest.approx(0)
 
 
+def shifted(distribution, by):
+    return numpyro.TransformedDistribution(
+        distribution, numpyro.transforms.AffineTransform(by, 1.0)
+    )
+
+
 def sampled(g, theta):
     return g.sample("z", Normal(theta, 1.0))
 
@@ -163,6 +169,9 @@ def sampled(g, theta):
         (lambda g, t: g.map("m", sampled, t), "first axis"),
         (lambda g, t: g.sample("z", Bernoulli(logits=t), Pathwise()), "site 'z'.*LeaveOneOut"),
         (lambda g, t: g.sample("u", numpyro.Uniform(0, t)), "site 'u'.*support moves"),
+        (lambda g, t: g.sample("e", shifted(numpyro.Exponential(1.0), t)), "support moves"),
+        (lambda g, t: g.sample("l", shifted(numpyro.LogNormal(), t).expand([2])), "support moves"),
+        (lambda g, t: g.sample("m", Normal(t, 1.0).mask(False)), "masked"),
         (lambda g, t: g.sample("d", numpyro.Delta(t)), "site 'd'.*support moves"),
         (
             lambda g, t: g.sample("z", Normal(t, 1), Pathwise),
@@ -179,5 +188,6 @@ def test_programs_that_would_be_wrong_are_refused(program, message):
 def test_fixed_bounds_are_not_taken_for_moving_ones(agrees):
     def program(g, theta):
         g.cost("loss", theta * g.sample("u", numpyro.Uniform(0.0, 2.0)))
+        g.cost("shifted", g.sample("n", shifted(Normal(), theta)))
 
-    assert agrees(draws(jax.grad(es.expectation(program)), 0.3), 1.0)
+    assert agrees(draws(jax.grad(es.expectation(program)), 0.3), 2.0)

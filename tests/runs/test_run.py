@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import estimand as es
-from estimand.data.splits import content_hashes
+from estimand.data.images import content_hashes
 
 
 def test_the_model_learns_the_bars(trained, bars):

@@ -136,3 +136,12 @@ def test_overfitting_is_named_and_the_best_weights_are_kept(rng, trained):
     assert any(warning.startswith("Overfitting") for warning in run.results.warnings)
     assert run.results["bits_per_dim"].value < 1.15
     assert not any("Overfitting" in warning for warning in trained.results.warnings)
+
+
+def test_a_training_image_is_known_by_whatever_route_it_was_scaled(rng):
+    large = rng.integers(0, 256, (30, 90, 90), np.uint8)
+    halfway = es.load_images(large)
+    dataset = gather(large[:20], halfway[15:], size=8, value_range=None)
+    assert sorted(map(int, dataset.test.names)) == list(range(20, 30))
+    again = es.load_images(halfway, like=dataset.images.preparation)
+    assert np.isin(again.origins, dataset.seen).tolist() == [True] * 20 + [False] * 10

@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from estimand.data.images import Images
+from estimand.data.images import Images, content_hashes
 from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
@@ -16,13 +16,14 @@ from estimand.errors import InputError
 def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
     """Join stacks of images, with one range and one size for them all."""
     layouts = [_Layout(stack) for stack in stacks]
-    value_range = _shared_range(stacks, request)
+    value_range = _shared_range(stacks, layouts, request)
     shapes = list(chain.from_iterable(repeat(layout.size, layout.count) for layout in layouts))
     colour = any(layout.channels > 1 for layout in layouts)
     unscaled = (value_range.dtype, value_range.low, value_range.high) == ("uint8", 0, 255)
     preparation = request.settle(shapes, colour, None if unscaled else value_range)
 
-    whole = stacks[0].whole
+    whole, origins = stacks[0].whole, []
+    scaled = any(layout.size != preparation.shape[:2] for layout in layouts)
     ready = (
         layouts[0].arrange(whole) if unscaled and len(stacks) == 1 and whole is not None else None
     )
@@ -34,10 +35,17 @@ def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
             for block in stack.blocks():
                 converted = value_range.to_uint8(layout.arrange(block))
                 pixels[start : start + len(block)] = preparation.apply(converted)
+                origins += [content_hashes(converted)] if scaled else []
                 start += len(block)
     names = [str(position) for position in range(len(pixels))]
     notes = preparation.describe_changes(shapes, colour)
-    return Images(pixels, names, preparation, notes=tuple(notes))
+    return Images(
+        pixels,
+        names,
+        preparation,
+        notes=tuple(notes),
+        origins=np.concatenate(origins) if scaled else None,
+    )
 
 
 class _Layout:
@@ -70,6 +78,8 @@ class _Layout:
             return "Reshape it, or pick the channels to keep."
         if len(shape) == 3 and shape[2] in (3, 4) and shape[1] > 16:
             return "Pass one colour image as x[None], and grey images this narrow as x[..., None]."
+        if len(shape) == 3 and shape[0] == shape[1] < shape[2] / 4:
+            return "If the count is last, move it first. If not, pass the array as x[..., None]."
         return None
 
     def arrange(self, block: np.ndarray) -> np.ndarray:
@@ -84,9 +94,18 @@ def _channel_rank(length: int) -> int:
     return {1: 0, 3: 0, 4: 1}.get(length, 2)
 
 
-def _shared_range(stacks: Sequence[Stack], request: Request) -> ValueRange:
+def _colours(block: np.ndarray) -> np.ndarray:
+    """An opaque 16-bit alpha says nothing of how many bits the colours use."""
+    opaque = block.shape[3] == 4 and block.dtype == np.uint16 and (block[..., 3] == 65535).all()
+    return block[..., :3] if opaque else block
+
+
+def _shared_range(
+    stacks: Sequence[Stack], layouts: Sequence[_Layout], request: Request
+) -> ValueRange:
     found = [
-        np.array([extremes(stack.name, block) for block in stack.blocks()]) for stack in stacks
+        np.array([extremes(stack.name, _colours(layout.arrange(b))) for b in stack.blocks()])
+        for stack, layout in zip(stacks, layouts, strict=True)
     ]
     dtype = np.result_type(*{stack.dtype for stack in stacks})
     least, greatest = min(part.min() for part in found), max(part.max() for part in found)

@@ -1,13 +1,12 @@
 """Several arrays saved together: which are images, which their labels, and which split."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from estimand.data.arrays import read_arrays
-from estimand.data.folders import SPLIT_NAMES
+from estimand.data.folders import split_named_in, words_of
 from estimand.data.images import Images
 from estimand.data.labels import is_one_hot, tidy_labels
 from estimand.data.preparation import Request
@@ -20,7 +19,11 @@ LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
 
 def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
     """The images in an .npz file or a folder of array files, told apart by shape and name."""
-    candidates = [stack for stack in stacks if len(stack.shape) >= 3]
+    candidates = [
+        stack
+        for stack in stacks
+        if len(stack.shape) >= 3 or (_split_of(stack) and _words(stack) & {"x"})
+    ]
     if not candidates and len(stacks) > 1:
         found = ", ".join(f"{stack.name} {stack.shape}" for stack in stacks[:8])
         raise InputError(
@@ -30,9 +33,14 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
     by_split: dict[str | None, list[Stack]] = {}
     for stack in candidates or stacks:
         by_split.setdefault(_split_of(stack), []).append(stack)
-    order = [split for split in (None, "train", "validation", "test") if split in by_split]
+    training = "train" if "train" in by_split else None
+    order = [split for split in (training, "validation", "test") if split in by_split]
     parts = [_only(by_split[split]) for split in order]
     images = read_arrays(parts, request)
+    unused = [s for s in stacks if s not in parts and (s in candidates or s.dtype.hasobject)]
+    if unused:
+        note = f"Read {_listed(parts)} as the images, and passed over {_listed(unused)}."
+        images = replace(images, notes=(*images.notes, note))
 
     labels = [_labels_of(part, stacks) for part in parts]
     if any(found is not None for found in labels):
@@ -48,20 +56,22 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
 
 
 def _words(stack: Stack) -> set[str]:
-    spaced = re.sub(r"(?<=[a-zX-Y])(?=[A-Z])", " ", stack.name)  # trainImages, XTest
-    return set(re.split(r"[^a-z0-9]+", spaced.lower()))
+    return words_of(stack.name.rpartition("/")[2])
 
 
 def _split_of(stack: Stack) -> str | None:
-    splits = {SPLIT_NAMES[word] for word in _words(stack) & SPLIT_NAMES.keys()}
-    return splits.pop() if len(splits) == 1 else None
+    return split_named_in(stack.name)
+
+
+def _listed(stacks: Sequence[Stack]) -> str:
+    return ", ".join(stack.name for stack in stacks[:8])
 
 
 def _only(stacks: list[Stack]) -> Stack:
     named = stacks if len(stacks) == 1 else [s for s in stacks if _words(s) & IMAGE_WORDS]
     if len(named) != 1:
         raise InputError(
-            f"Wanted one array of images, but {', '.join(stack.name for stack in stacks[:8])} "
+            f"Wanted one array of images, but {_listed(stacks)} "
             "could each be it. Name it 'images' (or 'x_train' and 'x_test'), or save it alone."
         )
     return named[0]
@@ -71,7 +81,7 @@ def _labels_of(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
     """The array beside `images` that labels them, known by its name."""
     beside = [s for s in stacks if len(s.shape) in (1, 2) and _split_of(s) == _split_of(images)]
     fitting = [s for s in beside if s.shape[0] == images.shape[0] and not s.dtype.hasobject]
-    named = [s for s in fitting if _words(s) & LABEL_WORDS]
+    named = [s for s in fitting if _words(s) & LABEL_WORDS and "names" not in _words(s)]
     unnamed = [s for s in fitting if "arr" in _words(s)]  # As numpy.savez(file, x, y) names it.
     for stack in beside:
         if _words(stack) & {"y", "labels"} and stack.shape[0] != images.shape[0] and not named:

@@ -15,6 +15,7 @@ from estimand.data.limits import too_many_pixels
 NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 DEEP_GREY_MODES = {"I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
 GREY_MODES = {"1", "L", "LA", *DEEP_GREY_MODES}
+GREY_AND_ALPHA = "LA;16B"
 OTHER_BYTE_ORDER = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if np.little_endian else ";16L"}
 
 
@@ -51,7 +52,8 @@ def pages(image: Image.Image) -> Iterator[int]:
                 image.seek(page)
             except EOFError:
                 return
-            yield page
+            if not image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1:  # Not a thumbnail.
+                yield page
 
 
 def upright_shape(image: Image.Image) -> tuple[int, int]:
@@ -87,6 +89,10 @@ def decode_deep(image: ImageFile.ImageFile, file: File) -> tuple[np.ndarray, np.
     # Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low.
     with open_picture(file) as again:
         again.seek(image.tell())
+        if order == GREY_AND_ALPHA:  # Its four bytes can be had as they lie.
+            again.tile = [tile._replace(args="RGBA") for tile in again.tile]
+            parts = np.asarray(ImageOps.exif_transpose(again))
+            return parts[..., :1].astype(np.uint16) << 8 | parts[..., 1:2], parts[..., 2:3]
         again.tile = [tile._replace(args=_swapped(tile.args, order)) for tile in again.tile]
         low = np.asarray(ImageOps.exif_transpose(again))
     high = np.asarray(ImageOps.exif_transpose(image))
@@ -99,6 +105,8 @@ def _deep_colour_order(image: ImageFile.ImageFile) -> str | None:
         return None
     arguments = image.tile[0].args
     layout = str(arguments[0] if isinstance(arguments, tuple) else arguments)
+    if layout == GREY_AND_ALPHA:
+        return layout
     deep = layout[:-4] in ("RGB", "RGBA", "RGBX") and layout[-4:] in OTHER_BYTE_ORDER
     return layout[-4:] if deep else None
 

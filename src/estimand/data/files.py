@@ -1,5 +1,6 @@
 """The files in a folder or a zip archive, listed and opened in the same way."""
 
+import hashlib
 import io
 import os
 import re
@@ -11,10 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from bs4 import UnicodeDammit
+
 from estimand.data.limits import MAX_ARCHIVE_BYTES, check_amount
 from estimand.errors import InputError
 
 UNPACKED_AT_ONCE = 1 << 28
+ENCRYPTED, MARKED_UTF8 = 0x1, 0x800
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +29,14 @@ class File:
     @classmethod
     def at(cls, path: Path, prefix: str = "") -> "File":
         return cls(as_text(prefix + path.name), lambda: path.open("rb"))
+
+    def digest(self) -> int:
+        """64 bits of a hash of the file's bytes."""
+        hashed = hashlib.sha256()
+        with self.open() as stream:
+            while piece := stream.read(1 << 20):
+                hashed.update(piece)
+        return int.from_bytes(hashed.digest()[:8])
 
     @property
     def suffix(self) -> str:
@@ -61,8 +73,7 @@ def _hidden(part: str) -> bool:
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[File]:
     real = folder.resolve()
-    # A run folder kept among the images holds no training data, and a link may lead in a circle.
-    if real in above or (prefix and (folder / "run.json").exists()):
+    if real in above:  # A link that leads in a circle.
         return
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if not _hidden(entry.name)]
@@ -87,10 +98,13 @@ def _members(archive: zipfile.ZipFile) -> Iterator[File]:
     size = sum(member.file_size for member in members)
     check_amount(f"Unpacked, {archive.filename}", len(members), size, MAX_ARCHIVE_BYTES)
     for member in members:
-        name = member.filename.replace("\\", "/").removeprefix("./")
+        name = member.filename
+        if not (name.isascii() or member.flag_bits & MARKED_UTF8):  # As macOS writes its names.
+            name = UnicodeDammit(name.encode("cp437"), ["utf-8", "cp437"]).unicode_markup or name
+        name = name.replace("\\", "/").removeprefix("./")
         if any(map(_hidden, name.split("/"))):
             continue
-        if member.flag_bits & 1:
+        if member.flag_bits & ENCRYPTED:
             raise InputError(
                 f"{archive.filename} needs a password. Unpack it, and give the folder."
             )

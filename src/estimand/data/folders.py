@@ -1,5 +1,6 @@
 """What the names of folders say: the split, and the class."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -9,7 +10,7 @@ from estimand.data.labels import tidy_labels
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
 }
 
@@ -29,14 +30,34 @@ def read_folder_names(names: Sequence[str]) -> tuple[np.ndarray | None, np.ndarr
     )
 
 
+def words_of(name: str) -> set[str]:
+    """The words of a name such as x_train, trainImages or xtest."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\b[xyXY])(?=(?i:train|test|val))", " ", name)
+    return set(re.split(r"[^a-z0-9]+", spaced.lower()))
+
+
+def split_named_in(name: str) -> str | None:
+    splits = {SPLIT_NAMES[word] for word in words_of(name) & SPLIT_NAMES.keys()}
+    return splits.pop() if len(splits) == 1 else None
+
+
 def _take_split(folders: list[list[str]]) -> list[str] | None:
     """Remove from `folders` the level that names the split, and return what it said."""
     for depth in range(max(map(len, folders))):
-        parts = [SPLIT_NAMES.get("".join(folder[depth : depth + 1]).lower()) for folder in folders]
-        # One such name alone may be a class: the train beside the car and the bus.
-        if len(set(parts) - {None}) > 1:
+        names = ["".join(folder[depth : depth + 1]) for folder in folders]
+        parts = list(map(split_named_in, names))
+        exact = {SPLIT_NAMES.get(name.lower()) for name in names} - {None}
+        # One such name may be a class, as may a bullet_train and a test_tube among many.
+        throughout = all(part or not name for part, name in zip(parts, names, strict=True))
+        if len(exact) > 1 or (throughout and len(set(parts) - {None}) > 1):
+            by_class = (
+                len({tuple(f[:depth]) for f, part in zip(folders, parts, strict=True) if part}) > 1
+            )
             for folder, part in zip(folders, parts, strict=True):
                 if part:
-                    del folder[depth]
+                    below = folder[depth + 1 :]
+                    if len(below) > 1 and below[0] == folder[depth]:  # train/train/cat
+                        del below[0]
+                    folder[:] = folder[:depth] if by_class else below
             return [part or "train" for part in parts]
     return None

@@ -1,5 +1,6 @@
 """A set of images, as every other part of estimand receives it."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,16 @@ def rows_per_block(shape: Sequence[int]) -> int:
     return max(1, BLOCK_VALUES // max(1, int(np.prod(shape[1:]))))
 
 
+def content_hashes(pixels: np.ndarray) -> np.ndarray:
+    """64 bits for each image, which its exact copies share."""
+    digests = (
+        hashlib.sha256(image).digest()[:8]
+        for block in blocks(pixels)
+        for image in np.ascontiguousarray(block)
+    )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """Images of one shape, with what is known about each.
@@ -34,6 +45,8 @@ class Images:
         split: "train", "validation" or "test" for each image, where the source says so.
         skipped: The name of each file that could not be read, and why.
         notes: Whatever else the user should hear about how the images were read.
+        origins: For scaled images, a hash of what each was scaled from. It identifies a training
+            image that was brought to the same size by another route.
     """
 
     pixels: np.ndarray
@@ -43,6 +56,7 @@ class Images:
     split: np.ndarray | None = None
     skipped: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    origins: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -56,6 +70,7 @@ class Images:
             names=[self.names[row] for row in rows],
             labels=None if self.labels is None else self.labels[rows],
             split=None if self.split is None else self.split[rows],
+            origins=None if self.origins is None else self.origins[rows],
         )
 
     def __repr__(self) -> str:

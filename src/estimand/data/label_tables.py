@@ -9,16 +9,16 @@ import csv
 import io
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from charset_normalizer import from_path
+from bs4 import UnicodeDammit
 
 from estimand.errors import InputError
 
 SEPARATORS = ",;\t|"
 LABEL_HEADINGS = re.compile(r"(label|class|category|target|y)(s|es)?([ _-]?name)?", re.IGNORECASE)
+NAME_HEADINGS = re.compile(r"(file|image|img|photo)?[ _-]?(name|id|path|file)?", re.IGNORECASE)
 MAX_BYTES = 1 << 30
 Rows = list[list[str]]
 
@@ -60,17 +60,14 @@ def labels_by_name(path: Path, names: Sequence[str]) -> tuple[list[str], list[st
 def labels_in_order(path: Path, count: int) -> list[str]:
     """Labels for images that have no file names: a row for each, in the images' order."""
     rows = max(_readings(path), key=lambda rows: sum(sum(map(bool, row)) > 1 for row in rows))
-    headed = [at for at, row in enumerate(rows[:20]) if any(map(LABEL_HEADINGS.fullmatch, row))]
-    # Without a known heading, one row too many is a header only if it is unlike every label.
-    unheaded = len(rows) == count + 1 and rows[0] not in rows[1:] and not rows[0][-1].isdigit()
-    start = 0 if len(rows) == count and not headed else headed[0] + 1 if headed else int(unheaded)
+    start = _header_length(rows, count)
     if len(rows) - start != count:
         raise InputError(
             f"{path} holds {len(rows) - start:,} labels, but there are {count:,} images. "
             "Give one row for each image, under the heading 'label'."
         )
     body = rows[start:]
-    counting = [[str(first + at) for at in range(count)] for first in (0, 1)]
+    counting = _row_numbers(count)
     columns = [[row[column] for row in body] for column in range(len(rows[0]))]
     numbering = {column for column, cells in enumerate(columns) if cells in counting}
     for cells in columns[:-1]:
@@ -79,21 +76,30 @@ def labels_in_order(path: Path, count: int) -> list[str]:
                 f"{path} numbers its rows out of order, but labels for an array are taken in the "
                 "order of the rows. Sort the rows by that number."
             )
-    return columns[
-        _label_column(
-            path, rows[:start], body, numbering if len(columns) > 1 or unheaded else set()
-        )
-    ]
+    headings = (cell for row in rows[:start] for cell in row)
+    if len(columns) == 1 and (not start or any(map(LABEL_HEADINGS.fullmatch, headings))):
+        return columns[0]
+    return columns[_label_column(path, rows[:start], body, numbering)]
+
+
+def _header_length(rows: Rows, count: int) -> int:
+    for at, row in enumerate(rows[:20]):
+        known = [cell for cell in row if LABEL_HEADINGS.fullmatch(cell)]
+        if known and (len(rows) != count or len(known[0]) > 1):  # Y may be a class.
+            return at + 1
+    # Any other heading is known as a word above numbers, or as one unrepeated row too many.
+    first, *rest = (row[-1] for row in rows)
+    above_numbers = bool(rest) and all(map(str.isdigit, rest))
+    surplus = len(rows) == count + 1 and first not in rest
+    return int(any(map(str.isalpha, first[:1])) and (above_numbers or surplus))
 
 
 def _readings(path: Path) -> list[Rows]:
     """The table under each separator that it holds: trimmed, squared off, without blank rows."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 GiB for a table of labels.")
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None or "\0" in str(text):
-        raise InputError(f"{path} is not a text file. Save the labels as 'CSV UTF-8'.")
-    content = re.sub(r"\A\ufeff?(sep=.\s*\n)?", "", str(text))
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    content = re.sub(r"\Asep=.\s*\n", "", text or "")
     readings = []
     for separator in [separator for separator in SEPARATORS if separator in content] or ",":
         cells = csv.reader(
@@ -165,11 +171,17 @@ class _NameIndex:
                 return found
         return []
 
-    def score(self, rows: Rows, column: int) -> tuple[int, int, int]:
-        """How well a column serves as the names. Bare numbers come last: they may be labels."""
-        cells = Counter(row[column] for row in rows)
-        found = list(filter(self.find, cells))
-        return sum(not cell.isdigit() for cell in found), len(found), -column
+    def score(self, rows: Rows, column: int) -> tuple[int, ...]:
+        """How well a column serves as the names. Bare numbers may be labels, or row numbers."""
+        cells = [row[column] for row in rows]
+        found = list(filter(self.find, dict.fromkeys(cells)))
+        headed = bool(found) and any(map(NAME_HEADINGS.fullmatch, filter(None, cells[:20])))
+        counts_up = found in _row_numbers(len(found))
+        return sum(not cell.isdigit() for cell in found), headed, len(found), not counts_up, -column
+
+
+def _row_numbers(count: int) -> list[list[str]]:
+    return [[str(first + at) for at in range(count)] for first in (0, 1)]
 
 
 def _normal(name: str) -> str:

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
 
 from estimand.data.arrays import read_arrays
 from estimand.data.bundles import read_bundle
+from estimand.data.decoding import DEEP_GREY_MODES
 from estimand.data.files import File, list_files
 from estimand.data.images import Images
 from estimand.data.label_tables import labels_by_name, labels_in_order
@@ -24,6 +26,7 @@ from estimand.errors import InputError
 ImageSource: TypeAlias = Images | str | os.PathLike[str] | ArrayLike
 LabelSource: TypeAlias = str | os.PathLike[str] | ArrayLike
 DEMO = Path(__file__).parent / "demo" / "fashion.npz"
+FEW_PICTURES = 10  # Fewer than this, beside arrays of images, only illustrate those.
 SOURCES = "a folder or zip archive of images, a .npy, .npz, IDX or multi-page TIFF file, or 'demo'"
 
 
@@ -67,16 +70,38 @@ def _existing(name: str | os.PathLike[str], wanted: str) -> Path:
 
 def _read_path(path: Path, request: Request) -> Images:
     with list_files(path) as files:
-        arrays = [file for file in files if file.suffix in (".npy", ".gz") or is_idx(file)]
-        # IDX files are a whole data set, and a picture beside them is only its illustration.
-        if not any(map(is_idx, arrays)) and (pictures := read_pictures(files, request)):
-            return pictures
-        if path.is_file() and len(files) == 1 and files[0].name == File.at(path).name:
+        pictures = read_pictures(files, request)
+        if (
+            not pictures
+            and [file.name for file in files] == [File.at(path).name]
+            and path.is_file()
+        ):
             return read_bundle(_stacks_of_file(path, files[0]), request)
-        if arrays := [file for file in arrays if file.suffix == ".npy" or is_idx(file)]:
-            return read_bundle([open_stack(file) for file in arrays], request)
+        names = {file.name + ".gz" for file in files}  # Of packed twins, which add nothing.
+        arrays = [f for f in files if (f.suffix == ".npy" or is_idx(f)) and f.name not in names]
+        stacked = next(filter(_holds_images, arrays), None) if pictures else None
+        if pictures and not stacked:
+            return pictures
+        if pictures and stacked and len(pictures) >= FEW_PICTURES:
+            return _noting(pictures, f"Read the image files, and passed over {stacked.name}.")
+        if arrays:
+            images = read_bundle([open_stack(file) for file in arrays], request)
+            if pictures:
+                return _noting(images, f"Read the arrays, and passed over {pictures.names[0]}.")
+            return images
     inside = f"only files such as {files[0].name}" if files else "no visible files"
     raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
+
+
+def _holds_images(file: File) -> bool:
+    try:
+        return len(open_stack(file).shape) >= 3
+    except InputError:
+        return False
+
+
+def _noting(images: Images, *notes: str) -> Images:
+    return replace(images, notes=tuple(dict.fromkeys((*images.notes, *notes))))
 
 
 def _stacks_of_file(path: Path, file: File) -> list[Stack]:
@@ -97,9 +122,23 @@ def _stacks_of_file(path: Path, file: File) -> list[Stack]:
 
 
 def _stacks_in_memory(source: Any) -> list[Stack]:
-    if isinstance(source, list | tuple) and len({np.shape(image) for image in source}) > 1:
-        return [Stack.of(np.asarray(one)[None], f"image {at}") for at, one in enumerate(source)]
-    return [Stack.of(np.asarray(source))]
+    if not isinstance(source, list | tuple):
+        return [Stack.of(_as_array(source))]
+    images = list(map(_as_array, source))
+    if len({(image.shape, image.dtype) for image in images}) > 1:
+        return [Stack.of(image[None], f"image {at}") for at, image in enumerate(images)]
+    return [Stack.of(np.asarray(images))]
+
+
+def _as_array(source: Any) -> np.ndarray:
+    if isinstance(source, Image.Image):
+        source = ImageOps.exif_transpose(source)
+        if source.mode not in ("L", "RGB", *DEEP_GREY_MODES):
+            source = source.convert("RGBA")
+    try:
+        return np.asarray(source)
+    except ValueError as error:
+        raise InputError(f"Wanted an array whose rows have one length: {error}") from error
 
 
 def _prepare_again(images: Images, request: Request) -> Images:
@@ -112,16 +151,16 @@ def _prepare_again(images: Images, request: Request) -> Images:
         return images
     again = read_arrays([Stack.of(images.pixels)], replace(request, value_range=(0, 255)))
     preparation = replace(again.preparation, value_range=images.preparation.value_range)
-    notes = images.notes + again.notes
+    notes = list(again.notes)
     own, recorded = preparation.value_range, request.recorded_range
     if own and recorded and own.dtype == recorded.dtype and own != recorded:
-        notes += (
+        notes.append(
             f"These images were read with a range of {own}, and the model's with {recorded}. "
-            "If they come from one source, pass that source itself, so that both are read alike.",
+            "If they come from one source, pass that source itself, so that both are read alike."
         )
-    return replace(
-        images, pixels=again.pixels, preparation=preparation, notes=tuple(dict.fromkeys(notes))
-    )
+    origins = again.origins if images.origins is None else images.origins
+    images = replace(images, pixels=again.pixels, preparation=preparation, origins=origins)
+    return _noting(images, *notes)
 
 
 def _with_labels(images: Images, source: LabelSource) -> Images:
@@ -134,15 +173,21 @@ def _with_labels(images: Images, source: LabelSource) -> Images:
         if path.suffix.lower() in (".npy", ".gz") or is_idx(File.at(path)):
             stack = open_stack(File.at(path))
             values = stack.read() if stack.shape else np.empty(())
-        elif all(name.isdigit() or "#" in name for name in images.names):
+        elif _unnamed(images):
             values = labels_in_order(path, len(images))
         else:
             values, notes = labels_by_name(path, images.names)
-    labels = tidy_labels(np.asarray(values))
+    labels = tidy_labels(_as_array(values))
     if len(labels) != len(images):
         skipped = f" ({len(images.skipped):,} more were skipped)" if images.skipped else ""
         raise InputError(
             f"There are {len(labels):,} labels for {len(images):,} images{skipped}. "
             "Give one for each image, in order, or a CSV file of file name and label."
         )
-    return replace(images, labels=labels, notes=images.notes + tuple(notes))
+    return _noting(replace(images, labels=labels), *notes)
+
+
+def _unnamed(images: Images) -> bool:
+    """Whether the images are known by position alone: rows of an array, or pages of one TIFF."""
+    sources = {re.sub(r"^[0-9]+$|(?<=#)[0-9]+$", "", name) for name in images.names}
+    return len(sources) == 1 and sources.pop()[-1:] in ("", "#")

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -13,7 +13,7 @@ from PIL import Image, UnidentifiedImageError
 from estimand.data import decoding
 from estimand.data.files import File
 from estimand.data.folders import read_folder_names
-from estimand.data.images import Images, blocks
+from estimand.data.images import Images, blocks, content_hashes
 from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
@@ -32,6 +32,7 @@ class _Survey:
     colour: bool = False
     deep: list[tuple[np.dtype, float, float]] = field(default_factory=list)
     damage: str | None = None
+    digest: int | None = None  # Of the file, if it is scaled.
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +45,10 @@ def read_pictures(files: Sequence[File], request: Request) -> Images | None:
     """Decode the pictures among `files`. None if there is none, not even a damaged one."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
-        surveys = [survey for survey in map(_survey, files) if survey.shapes or survey.damage]
+        # A survey reads only headers, which is Python's work, unless the images are deep.
+        deep = bool(files) and _survey(files[len(files) // 2]).deep
+        surveys = _in_parallel(_survey, files, worthwhile=bool(deep))
+        surveys = [survey for survey in surveys if survey.shapes or survey.damage]
         return _assemble(surveys, request) if surveys else None
 
 
@@ -83,7 +87,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
     _in_parallel(
         lambda at: _decode(sound[at], preparation, pixels[starts[at] : starts[at + 1]]),
         range(len(sound)),
-        workers=1 if area < SMALL_PICTURE else min(16, os.cpu_count() or 1),
+        worthwhile=bool(area >= SMALL_PICTURE),
     )
     if any(survey.damage for survey in sound):
         if _settle(_sound(surveys), request) != preparation:
@@ -97,6 +101,8 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         grey = allocate((*pixels.shape[:3], 1))
         grey[:] = pixels[..., :1]
         pixels, preparation, colour = grey, replace(preparation, channels=1), False
+    if preparation.value_range is None:
+        preparation = replace(preparation, value_range=_stretch(pixels, request))
     names = [name for survey in sound for name in survey.names]
     shapes = (shape for survey in sound for shape in survey.shapes)
     return Images(
@@ -106,6 +112,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         *read_folder_names(names),
         skipped={survey.file.name: survey.damage for survey in surveys if survey.damage},
         notes=tuple(preparation.describe_changes(shapes, colour)),
+        origins=_origins(sound, pixels),
     )
 
 
@@ -143,8 +150,10 @@ def _deep_range(surveys: list[_Survey], request: Request) -> ValueRange | None:
 def _decode(survey: _Survey, preparation: Preparation, out: np.ndarray) -> None:
     side = max(preparation.height, preparation.width)
     try:
+        if any(shape != preparation.shape[:2] for shape in survey.shapes):
+            survey.digest = survey.file.digest()
         with decoding.open_picture(survey.file) as image:
-            for page in decoding.pages(image):
+            for page, _ in enumerate(decoding.pages(image)):
                 if preparation.value_range and decoding.is_deep(image):
                     values, alpha = decoding.decode_deep(image, survey.file)
                     values = preparation.value_range.to_uint8(values)
@@ -158,11 +167,35 @@ def _decode(survey: _Survey, preparation: Preparation, out: np.ndarray) -> None:
         survey.damage = _reason(error)
 
 
-def _in_parallel(work: Callable[[Item], None], items: Sequence[Item], workers: int) -> None:
-    with ThreadPoolExecutor(workers) as pool:
+def _in_parallel(work: Callable[[Item], Any], items: Sequence[Item], worthwhile: bool) -> list[Any]:
+    if not worthwhile:
+        return list(map(work, items))
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
         # In slices, so that a million files are never a million pending tasks.
-        for start in range(0, len(items), 1024):
-            list((pool.map if workers > 1 else map)(work, items[start : start + 1024]))
+        slices = (items[start : start + 1024] for start in range(0, len(items), 1024))
+        return [result for part in slices for result in pool.map(work, part)]
+
+
+def _origins(surveys: list[_Survey], pixels: np.ndarray) -> np.ndarray | None:
+    if all(survey.digest is None for survey in surveys):
+        return None
+    origins = content_hashes(pixels).copy()
+    pages = ((survey.digest, page) for survey in surveys for page in range(len(survey.shapes)))
+    for row, (digest, page) in enumerate(pages):
+        if digest is not None:
+            origins[row] = digest ^ page
+    return origins
+
+
+def _stretch(pixels: np.ndarray, request: Request) -> ValueRange | None:
+    """Apply to 8-bit files, in place, a stated range or the evident one of 0 and 1."""
+    least, greatest = extremes("the set", pixels)
+    span = choose_range(pixels.dtype, least, greatest, request.value_range, request.recorded_range)
+    if (span.low, span.high) == (0, 255):
+        return None
+    for block in blocks(pixels):
+        block[:] = span.to_uint8(block)
+    return span
 
 
 def _all_grey(pixels: np.ndarray) -> bool:

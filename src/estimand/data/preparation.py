@@ -81,7 +81,9 @@ class Request:
             for side in self.size if isinstance(self.size, tuple) else [self.size]:
                 check_whole("size", side, 1, MAX_SIZE)
         span = self.value_range
-        if span is not None and not (len(span) == 2 and -np.inf < span[0] < span[1] < np.inf):
+        if span is not None and not (
+            np.shape(span) == (2,) and -np.inf < span[0] < span[1] < np.inf
+        ):
             raise InputError(f"The range must be two numbers, the lower first; got {span}.")
 
     @property

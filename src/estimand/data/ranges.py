@@ -24,8 +24,8 @@ class ValueRange:
         return self.low - slack <= least and greatest <= self.high + slack
 
     def to_uint8(self, values: np.ndarray) -> np.ndarray:
-        if (self.low, self.high) == (0, 255) and values.dtype.kind in "iu":
-            return values.astype(np.uint8, copy=False)
+        if (self.low, self.high) == (0, 255) and values.dtype == np.uint8:
+            return values
         precision = np.result_type(values.dtype, np.float32)
         scaled = (values.astype(precision) - self.low) * (255 / (self.high - self.low))
         return np.rint(scaled).clip(0, 255).astype(np.uint8)
@@ -66,7 +66,7 @@ def choose_range(
         rescaled = kind == "float" and recorded.high > 32 and greatest <= 1 + ROUNDING
         if fits and not rescaled:
             return recorded
-        if not fits and kind != "float" and recorded.high > 1:
+        if not fits and kind not in ("float", "uint8") and recorded.high > 1:
             raise InputError(
                 f"{found}, but the run's images ran from {recorded}, and nothing is clipped. "
                 f"If these images have another range: {HOW_TO_STATE}"

@@ -1,11 +1,9 @@
 """Parting images into training, validation and test sets, with no image in two of them."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.data.images import blocks
 from estimand.errors import InputError
 
 HELD_OUT_SHARE = 0.1
@@ -20,16 +18,6 @@ class Split:
     validation: np.ndarray
     test: np.ndarray
     notes: tuple[str, ...]
-
-
-def content_hashes(pixels: np.ndarray) -> np.ndarray:
-    """64 bits for each image, which its exact copies share."""
-    digests = (
-        hashlib.sha256(image).digest()[:8]
-        for block in blocks(pixels)
-        for image in np.ascontiguousarray(block)
-    )
-    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def split_images(hashes: np.ndarray, given: np.ndarray) -> Split:

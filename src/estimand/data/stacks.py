@@ -22,11 +22,11 @@ from estimand.errors import InputError
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 READ_ERRORS = (
     *(ValueError, EOFError, SyntaxError, struct.error, tokenize.TokenError),
-    *(zlib.error, zipfile.BadZipFile, gzip.BadGzipFile),
+    *(NotImplementedError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile),
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stack:
     """An array that can be walked along its first axis, any number of times."""
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +14,14 @@ from estimand.storage import write_atomically
 
 def check_output(path: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
     """Refuse a path with none of `suffixes` ("" is a folder), or one that already holds work."""
-    if path.suffix.lower() not in suffixes and not ("" in suffixes and path.is_dir()):
+    suffix = path.suffix.lower() if path.suffix[1:].isalpha() and not path.is_dir() else ""
+    if suffix not in suffixes:
         wanted = " or ".join(f"a {suffix} file" if suffix else "a folder" for suffix in suffixes)
         raise InputError(f"The output must be {wanted}; got {path}.")
-    taken = any(path.iterdir()) if path.is_dir() else path.exists()
-    if taken and not overwrite:
+    held = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
+    if held != _png_names(len(held)):
+        raise InputError(f"{path} holds files other than earlier samples. Choose a new folder.")
+    if (held or path.is_file()) and not overwrite:
         raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
 
 
@@ -28,12 +30,11 @@ def write_images(path: Path, pixels: np.ndarray) -> None:
     if path.suffix.lower() == ".npy":
         return _write_array(path, pixels)
     path.mkdir(parents=True, exist_ok=True)
-    for older in path.glob("*.png"):  # Left in place, they would pass for part of this set.
-        if re.fullmatch(r"[0-9]{5,}", older.stem):
-            older.unlink()
-    digits = max(5, len(str(len(pixels) - 1)))
-    for number, image in enumerate(pixels[..., 0] if pixels.shape[-1] == 1 else pixels):
-        Image.fromarray(image).save(path / f"{number:0{digits}}.png")
+    for name in _png_names(len(list(path.iterdir()))):  # Earlier samples would pass for these.
+        (path / name).unlink(missing_ok=True)
+    images = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
+    for name, image in zip(_png_names(len(pixels)), images, strict=True):
+        Image.fromarray(image).save(path / name)
     return None
 
 
@@ -48,6 +49,11 @@ def write_codes(path: Path, codes: np.ndarray, images: Images) -> None:
         for code, *cells in zip(codes, *text.values(), strict=True):
             table.writerow([*map(_not_a_formula, cells), *code])
     return None
+
+
+def _png_names(count: int) -> list[str]:
+    digits = len(str(count - 1))
+    return [f"sample-{number:0{digits}}.png" for number in range(count)]
 
 
 def _write_array(path: Path, array: np.ndarray) -> None:

@@ -7,7 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
-from numpyro.distributions import Delta, Distribution
+from numpyro.distributions import (
+    Delta,
+    Distribution,
+    MaskedDistribution,
+    TransformedDistribution,
+    constraints,
+)
+from numpyro.distributions.constraints import Constraint
 
 from estimand.distributions import differentiable_log_prob
 from estimand.errors import GradientError
@@ -66,6 +73,11 @@ class LeaveOneOut(Estimator):
         return self.num_samples
 
     def draw(self, key: Array, distribution: Distribution) -> tuple[Array, Array]:
+        if _is_masked(distribution):
+            raise GradientError(
+                "A masked distribution's log_prob leaves out draws that it still makes, so their "
+                "gradient would be lost. Sample without the mask, and mask the cost."
+            )
         if _support_may_move(distribution):
             raise GradientError(
                 f"The score function is biased where the support moves with the parameters, as "
@@ -81,12 +93,42 @@ class LeaveOneOut(Estimator):
 
 
 def _support_may_move(distribution: Distribution) -> bool:
-    def is_point(part: object) -> bool:
-        return isinstance(part, Delta)
+    """Whether a computed value could set a bound of the support, here or in any part of it."""
+    if isinstance(distribution, Delta):
+        return _is_computed(distribution.v)
+    if isinstance(distribution, TransformedDistribution):
+        # NumPyro calls the support of a shifted Exponential "real", so follow the chain.
+        bounded = not _is_unbounded(distribution.base_dist.support)
+        for transform in distribution.transforms:
+            if bounded and _is_computed(transform):
+                return True
+            bounded = bounded or not _is_unbounded(transform.codomain)
+    return _is_computed(distribution.support) or any(map(_support_may_move, _parts(distribution)))
 
-    points = filter(is_point, jax.tree.leaves(distribution, is_leaf=is_point))
-    bounds = jax.tree.leaves([distribution.support, *(point.v for point in points)])
+
+def _parts(distribution: Distribution) -> list[Distribution]:
+    """The distributions that this one is directly made from."""
+
+    def is_part(node: object) -> bool:
+        return node is not distribution and isinstance(node, Distribution)
+
+    return list(filter(is_part, jax.tree.leaves(distribution, is_leaf=is_part)))
+
+
+def _is_masked(distribution: Distribution) -> bool:
+    return isinstance(distribution, MaskedDistribution) or any(
+        map(_is_masked, _parts(distribution))
+    )
+
+
+def _is_unbounded(support: Constraint) -> bool:
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return isinstance(support, type(constraints.real))
+
+
+def _is_computed(tree: object) -> bool:
     return any(
-        isinstance(bound, jax.core.Tracer) and jnp.issubdtype(bound.dtype, jnp.floating)
-        for bound in bounds
+        isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.floating)
+        for leaf in jax.tree.leaves(tree)
     )

@@ -10,7 +10,8 @@ import numpy as np
 
 from estimand.data import Images, ImageSource, load_images
 from estimand.data.files import as_text
-from estimand.data.splits import content_hashes, split_images
+from estimand.data.images import content_hashes
+from estimand.data.splits import split_images
 from estimand.runs.folder import DataRecord
 
 MAX_LISTED_SKIPS = 20
@@ -43,7 +44,9 @@ def gather(source: ImageSource, test_source: ImageSource | None, **options: Any)
         value_range = None if isinstance(test_source, Images) else options["value_range"]
         tests = load_images(test_source, like=images.preparation, value_range=value_range)
         first_test, warnings = len(images), warnings + _brief_warnings(tests, "Test set: ")
-        hashes = np.concatenate([hashes, content_hashes(tests.pixels)])
+        if own := int(np.sum(given == "test")):
+            warnings.append(f"The source's own {own:,} test images gave way to the given test set.")
+        hashes = np.concatenate([hashes, _hashes_beside(tests, images, hashes)])
         given = np.append(np.where(given == "test", "unused", given), np.full(len(tests), "test"))
     split = split_images(hashes, given)
     # In the order of their hashes, so that any first few are a random choice, and so that
@@ -62,8 +65,18 @@ def gather(source: ImageSource, test_source: ImageSource | None, **options: Any)
         test_images=len(test),
         notes=[*warnings, *split.notes],
     )
-    seen = np.unique(hashes[np.concatenate([train, validation])])
+    used = np.concatenate([train, validation])
+    seen = np.union1d(hashes[used], (hashes if images.origins is None else images.origins)[used])
     return Dataset(images, train, images.pixels[validation], tests[test - first_test], seen, record)
+
+
+def _hashes_beside(tests: Images, images: Images, hashes: np.ndarray) -> np.ndarray:
+    """The hashes of `tests`. One scaled from the same original as one of `images` takes its."""
+    own = content_hashes(tests.pixels)
+    if tests.origins is None or images.origins is None:
+        return own
+    twins = dict(zip(images.origins.tolist(), hashes.tolist(), strict=True))
+    return np.array(list(map(twins.get, tests.origins.tolist(), own.tolist())), own.dtype)
 
 
 def source_name(source: ImageSource) -> str:

@@ -11,9 +11,9 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from estimand.data import Images, ImageSource, Preparation, load_images
+from estimand.data.images import content_hashes
 from estimand.data.limits import allocate
 from estimand.data.load import LabelSource
-from estimand.data.splits import content_hashes
 from estimand.errors import InputError, check_whole
 from estimand.estimate import Estimate, Results
 from estimand.models.vae import VAE
@@ -142,13 +142,13 @@ class Run:
                 "versions": self.manifest.versions,
             },
             [
-                *model_warnings(figures, recipe, len(chosen)),
+                *model_warnings(figures, recipe, self.history, len(chosen)),
                 *training_warnings(self.history, data.train_images),
                 *notes,
             ],
         )
         if report is not None:
-            self._write_report(Path(report), chosen, results)
+            self._write_report(Path(report).expanduser(), chosen, results)
         return results
 
     def save(self, folder: PathLike) -> None:
@@ -179,6 +179,8 @@ class Run:
     def _unseen(self, images: Images) -> tuple[Images, list[str], bool]:
         """The images to evaluate on, notes on them, and whether they are new to the model."""
         seen = np.isin(content_hashes(images.pixels), self.held_out.seen)
+        if images.origins is not None:
+            seen |= np.isin(images.origins, self.held_out.seen)
         if seen.all():
             note = (
                 f"All {len(images):,} images were used in training, so these figures flatter the "

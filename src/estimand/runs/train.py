@@ -100,7 +100,12 @@ def train(
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
     stored = _stored_manifest(folder, resume)
-    like = stored.preparation if stored and size is None else None
+    like = stored.preparation if stored else None
+    if like and size not in (None, like.shape[:2]) and (size, size) != like.shape[:2]:
+        raise InputError(
+            f"The run began at {like.height}x{like.width} pixels, and cannot go on at {size}. "
+            "Leave the size out, or start a new run."
+        )
     dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
     if stored:
         _check_same_run(stored, settings, dataset)
@@ -157,7 +162,7 @@ def _check_same_run(stored: Manifest, settings: Settings, dataset: Dataset) -> N
     if dataset.record.fingerprint != stored.data.fingerprint:
         raise InputError(
             f"The run began on other images ({stored.data.train_images:,} for training, from "
-            f"{stored.data.name}). Resume with the same images, --test and --size, or start a "
+            f"{stored.data.name}). Resume with the same images and --test, or start a "
             "new run."
         )
     for name, value in settings.given().items():

@@ -12,7 +12,9 @@ COLLAPSED_RATE = 1.0  # Nats: less than it takes to name one of three kinds of i
 OVERFIT_SHARE = 0.05
 
 
-def model_warnings(figures: Mapping[str, Estimate], recipe: Recipe, images: int) -> list[str]:
+def model_warnings(
+    figures: Mapping[str, Estimate], recipe: Recipe, history: History, images: int
+) -> list[str]:
     """What the figures on `images` evaluation images give cause to warn of."""
     warnings = []
     rate, active = figures["rate"], figures["active_units"]
@@ -27,10 +29,15 @@ def model_warnings(figures: Mapping[str, Estimate], recipe: Recipe, images: int)
         held_out = figures["negative_elbo"]
         gap = held_out.value - training.value
         error = math.hypot(held_out.stderr or 0, training.stderr or 0)
+        validation = history.points[history.best or 0]["validation"]["negative_elbo"]
         if gap > max(OVERFIT_SHARE * abs(held_out.value), 2 * error):
+            # The validation images are like the training ones, which a given test set may not be.
+            alike = validation - training.value > gap / 3
+            cause = "Overfitting" if alike else "The test images are unlike the validation images"
+            remedy = " More images would help; more training would not." if alike else ""
             warnings.append(
-                f"Overfitting: the negative ELBO is {gap:,.1f} nats worse on held-out images than "
-                "on training images. More images would help; more training would not."
+                f"{cause}: the negative ELBO is {gap:,.1f} nats worse on the test images than on "
+                f"the training images.{remedy}"
             )
     baseline = figures.get("baseline_bits_per_dim")
     if baseline is not None and figures["bits_per_dim"].value >= baseline.value:
@@ -39,7 +46,7 @@ def model_warnings(figures: Mapping[str, Estimate], recipe: Recipe, images: int)
             + ("Try --likelihood logistic." if recipe.likelihood == "gaussian" else "Train longer.")
         )
     if images < FEW_TO_TEST:
-        warnings.append(f"Only {images} images were evaluated, so the errors themselves are rough.")
+        warnings.append(f"With only {_images(images)} to evaluate, the errors are rough.")
     return warnings
 
 
@@ -78,9 +85,10 @@ def verdict(results: Results, history: History) -> list[str]:
     """A few sentences on how good the model is."""
     recipe, bits = results.recipe, results["bits_per_dim"]
     kind = "binarised " if recipe["likelihood"] == "bernoulli" and not recipe["binary"] else ""
+    images = _images(recipe["evaluated_images"], kind)
     whose = "that it never trained on" if recipe["held_out"] else "that it was trained on"
     score = (
-        f"On {recipe['evaluated_images']:,} {kind}images {whose}, the model needs {bits.digits} "
+        f"On {images} {whose}, the model needs {bits.digits} "
         "bits for each pixel value; fewer is better."
     )
     if (baseline := results.get("baseline_bits_per_dim")) is not None:
@@ -89,11 +97,15 @@ def verdict(results: Results, history: History) -> list[str]:
             f" That is {abs(saved):.0%} {'fewer' if saved > 0 else 'more'} than the "
             f"{baseline.value:.2f} of a model that knows nothing of how pixels go together."
         )
-    codes = (
-        f"It describes an image with {results['active_units'].digits} of its {recipe['latents']} "
-        f"latents, which hold about {max(0, results['rate'].value) / math.log(2):,.0f} bits."
-    )
-    return [score, codes, _outlook(results, history)]
+    held = f"about {max(0, results['rate'].value) / math.log(2):,.0f} bits"
+    codes = f"Its code for an image holds {held}"
+    if recipe["evaluated_images"] > 1:  # It takes two images to see a latent vary.
+        codes += f", in {results['active_units'].digits} of its {recipe['latents']} latents"
+    return [score, codes + ".", _outlook(results, history)]
+
+
+def _images(count: int, kind: str = "") -> str:
+    return f"{count:,} {kind}image{'s' * (count != 1)}"
 
 
 def _outlook(results: Results, history: History) -> str:
