@@ -1,6 +1,6 @@
 """Test NLL against Pythae's default VAE, given an eighth of its training time.
 
-python benchmarks/time_to_quality.py MNIST_FOLDER FASHION_FOLDER
+python benchmarks/time_to_quality.py MNIST_FOLDER FASHION_FOLDER [--subsets]
 """
 
 import contextlib
@@ -16,7 +16,6 @@ import estimand as es
 from estimand.metrics.likelihood import negative_log_likelihood
 
 SAMPLES, SAMPLED_IMAGES = 1000, 2000
-OUTSIDE_THE_BUDGET = 1.5  # Seconds that es.train spends on splitting and saving.
 
 
 def pythae(train, test, epochs):
@@ -65,20 +64,18 @@ def pythae(train, test, epochs):
 
 
 def estimand(train, test, seconds):
-    fit = es.train  # Imports JAX, as the other side has imported PyTorch.
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        run = fit(
+        results = es.train(
             train,
             test=test,
             likelihood="bernoulli",
-            minutes=(seconds - OUTSIDE_THE_BUDGET) / 60,
+            minutes=seconds / 60,
             out=folder,
-            evaluate=False,
+            nll_samples=SAMPLES,
+            nll_images=SAMPLED_IMAGES,
             progress=False,
-        )
-        seconds = time.perf_counter() - started
-    return seconds, run.evaluate(nll_samples=SAMPLES, nll_images=SAMPLED_IMAGES)["nll"]
+        ).results
+    return results["train_seconds"].value, results["nll"]
 
 
 if __name__ == "__main__":
@@ -91,6 +88,8 @@ if __name__ == "__main__":
         ("9,000 of MNIST", mnist, 9000, 100),
         ("9,000 of Fashion-MNIST", fashion, 9000, 100),
     ):
+        if count > 9000 and "--subsets" in sys.argv:
+            continue
         images = es.load_images(folder)
         train, test = (
             images.pixels[images.split == "train"][:count],

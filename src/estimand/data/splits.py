@@ -6,8 +6,7 @@ import numpy as np
 
 from estimand.errors import InputError
 
-HELD_OUT_SHARE = 0.1
-MAX_HELD_OUT = {"test": 10_000, "validation": 1_000}
+HELD_OUT = ("test", "validation")
 
 
 @dataclass(frozen=True)
@@ -26,17 +25,18 @@ def split_images(hashes: np.ndarray, given: np.ndarray) -> Split:
     Images are held out in the order of their hashes. So copies stay together, and the split
     depends neither on the seed nor on the order of the files.
     """
-    parts = {name: np.flatnonzero(given == name) for name in ("train", *MAX_HELD_OUT)}
-    missing = [name for name in MAX_HELD_OUT if not len(parts[name])]
+    parts = {name: np.flatnonzero(given == name) for name in ("train", *HELD_OUT)}
+    missing = [name for name in HELD_OUT if not len(parts[name])]
     distinct = np.unique(hashes[parts["train"]])
     if len(distinct) <= len(missing):
         raise InputError(
             f"Training needs at least {len(missing) + 1} different images, to learn from some and "
             f"be judged on others, but there are {len(distinct)}. Add images: hundreds at least."
         )
-    share = max(1, round(HELD_OUT_SHARE * len(distinct)))
+    tenth = max(1, round(len(distinct) / 10))
+    counts = {"test": min(tenth, 10_000), "validation": min(tenth, max(300, tenth // 3), 1000)}
     for name in missing:
-        held, distinct = np.split(distinct, [min(share, MAX_HELD_OUT[name])])
+        held, distinct = np.split(distinct, [counts[name]])
         taken = np.isin(hashes[parts["train"]], held)
         parts[name], parts["train"] = parts["train"][taken], parts["train"][~taken]
 

@@ -46,6 +46,8 @@ def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: 
             encoder, decoder = with_principal_patches(
                 encoder, decoder, values - mean, spread, architecture.cell, latents
             )
+        else:  # Codes that start with little noise are put to use sooner.
+            encoder.layers[-1].bias[latents:] = -1.5
         encoder = Standardised(encoder, *jax.device_put((mean, np.float32(spread))))
     else:
         encoder = CustomEncoder(encoder)

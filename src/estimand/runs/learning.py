@@ -21,7 +21,7 @@ VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run 
 
 
 def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
-    bound = Bound(recipe.bound_samples, recipe.beta)
+    bound = Bound(recipe.bound_samples, recipe.beta, recipe.warm_up)
     fixed = eqx.filter(vae, eqx.is_inexact_array, inverse=True)
 
     def loss(weights: Any, key: Array, pixels: Array, progress: Any) -> tuple[Array, Figures]:

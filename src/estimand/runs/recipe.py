@@ -16,6 +16,7 @@ from estimand.runs.settings import Settings
 from estimand.training.budget import Budget
 
 DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
+BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
 MAX_DENSE_VALUES = 128 * 128 * 3
 DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
 
@@ -36,6 +37,7 @@ class Recipe:
     centring: str  # Whether the data's mean is taken by "pixel" or by "channel".
     latents: int
     beta: float
+    warm_up: float
     bound_samples: int
     batch_size: int
     learning_rate: float
@@ -80,7 +82,7 @@ def choose_recipe(
             )
         cost = max(1, math.prod(shape) / 784) * (1 if likelihood == "bernoulli" else 2)
         views /= 1 if asked.epochs else cost
-        architecture, batch_size, learning_rate = _dense(min(views, 150 * count))
+        architecture, batch_size, learning_rate = _dense(views, count)
         latents = asked.latents or min(32, math.prod(shape))
     else:
         local = likelihood != "bernoulli" and not custom
@@ -107,6 +109,7 @@ def choose_recipe(
         centring="pixel" if count >= 1000 and channels == 1 else "channel",
         latents=latents,
         beta=asked.beta or 1.0,
+        warm_up=0.3 if views < BRIEF_VIEWS else 0.1,
         bound_samples=asked.bound_samples or 1,
         batch_size=batch_size,
         learning_rate=learning_rate,
@@ -119,8 +122,11 @@ def default_minutes(values: int) -> float:
     return round(min(5, 0.6 * max(1, math.sqrt(values / 4e6))), 1)
 
 
-def _dense(views: float) -> tuple[Dense, int, float]:
+def _dense(views: float, count: int) -> tuple[Dense, int, float]:
     """The network, batch size and learning rate for a run that will see this many images."""
+    if views < BRIEF_VIEWS and count >= 2000:
+        return Dense(256, 1, 1), 128, 7e-3
+    views = min(views, 150 * count)  # A larger network would only memorise a small set.
     if views < 1.5e6:
         return Dense(256, 1, 1), 128, 4e-3
     if views < 6e6:
