@@ -13,7 +13,7 @@ import estimand as es
 def held_out_nll(folder, likelihood, prior):
     images = es.load_images(folder)
     train = images[images.split == "train"]
-    run = es.train(train, likelihood=likelihood, prior=prior, minutes=0.5, progress=False)
+    run = es.train(train, likelihood=likelihood, prior=prior, minutes=0.25, progress=False)
     return run.results["nll"].digits
 
 

@@ -1,6 +1,6 @@
 """Test NLL against Pythae's default VAE, given an eighth of its training time.
 
-python benchmarks/time_to_quality.py MNIST_FOLDER FASHION_FOLDER [--subsets]
+python benchmarks/time_to_quality.py MNIST_FOLDER FASHION_FOLDER
 """
 
 import contextlib
@@ -88,8 +88,6 @@ if __name__ == "__main__":
         ("9,000 of MNIST", mnist, 9000, 100),
         ("9,000 of Fashion-MNIST", fashion, 9000, 100),
     ):
-        if count > 9000 and "--subsets" in sys.argv:
-            continue
         images = es.load_images(folder)
         train, test = (
             images.pixels[images.split == "train"][:count],

@@ -40,6 +40,7 @@ class Recipe:
     warm_up: float
     bound_samples: int
     batch_size: int
+    lanes: int
     learning_rate: float
     weight_decay: float
 
@@ -83,7 +84,7 @@ def choose_recipe(
         cost = max(1, math.prod(shape) / 784) * (1 if likelihood == "bernoulli" else 2)
         views /= 1 if asked.epochs else cost
         architecture, batch_size, learning_rate = _dense(views, count)
-        latents = asked.latents or min(32, math.prod(shape))
+        latents = asked.latents or min(24 if views < BRIEF_VIEWS else 32, math.prod(shape))
     else:
         local = likelihood != "bernoulli" and not custom
         cell, local, latents = _cells(shape, asked.latents, local)
@@ -112,6 +113,7 @@ def choose_recipe(
         warm_up=0.3 if views < BRIEF_VIEWS else 0.1,
         bound_samples=asked.bound_samples or 1,
         batch_size=batch_size,
+        lanes=1 if views < BRIEF_VIEWS else 2,  # A second lane takes time to compile.
         learning_rate=learning_rate,
         weight_decay=min(1.0, batch_size / (count * learning_rate * DECAY_EPOCHS)),
     )

@@ -1,5 +1,6 @@
 """One step of gradient descent on a loss."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -33,12 +34,13 @@ class Descent:
     """AdamW on the gradient's direction, at a rate that falls in a line to zero with the budget.
 
     Dividing each gradient by its norm does the work of clipping, with no threshold to tune.
-    On a CPU a batch goes down two lanes, `micro_batch` images at a time, which stay in the cache.
+    On a CPU a batch goes down `lanes`, `micro_batch` images at a time, which stay in the cache.
     """
 
     learning_rate: float
     weight_decay: float
     micro_batch: int
+    lanes: int = 2
 
     def start(self, model: Any) -> DescentState:
         weights = eqx.filter(model, eqx.is_inexact_array)
@@ -84,7 +86,7 @@ class Descent:
 
         if jax.default_backend() != "cpu":
             return on(key, batch)
-        lanes = 2 - len(batch) % 2
+        lanes = math.gcd(self.lanes, len(batch))
         size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % (n * lanes) == 0)
         parts = batch.reshape(-1, lanes, size, *batch.shape[1:])
         keys = jax.random.split(key, parts.shape[:2])
