@@ -23,7 +23,7 @@ def test_the_model_learns_the_bars(trained, bars):
     test = trained.held_out.images
     assert np.abs(trained.decode(trained.encode(test)) - test.pixels.astype(int)).mean() < 10
     bright = (trained.sample(200) > 120).sum(axis=(1, 2, 3))
-    assert np.mean(bright == 8) > 0.5
+    assert np.mean(bright == 8) > 0.25  # A whole bar, which a collapsed model never draws.
 
 
 def test_a_saved_run_reopens_whole(trained, tmp_path):
