@@ -32,6 +32,8 @@ def test_resuming_needs_the_same_images_and_settings(trained, bars, tmp_path):
         es.train(bars[1:], out=out, resume=True)
     with pytest.raises(es.InputError, match=r"began with epochs 30\.0, and cannot go on with 5"):
         es.train(bars, out=out, resume=True, epochs=5)
+    with pytest.raises(es.InputError, match="began at 8x8 pixels"):
+        es.train(bars, out=out, resume=True, size=16)
     assert es.train(bars[::-1], out=out, resume=True).results.figures == trained.results.figures
 
 

@@ -50,9 +50,8 @@ def _take_split(folders: list[list[str]]) -> list[str] | None:
         # One such name may be a class, as may a bullet_train and a test_tube among many.
         throughout = all(part or not name for part, name in zip(parts, names, strict=True))
         if len(exact) > 1 or (throughout and len(set(parts) - {None}) > 1):
-            by_class = (
-                len({tuple(f[:depth]) for f, part in zip(folders, parts, strict=True) if part}) > 1
-            )
+            above = {tuple(f[:depth]) for f, part in zip(folders, parts, strict=True) if part}
+            by_class = len(above) > 1  # cat/train and dog/train
             for folder, part in zip(folders, parts, strict=True):
                 if part:
                     below = folder[depth + 1 :]

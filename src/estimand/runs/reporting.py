@@ -18,7 +18,7 @@ from estimand.training.history import History
 
 FULL_MAP = 200
 MEANINGS = {
-    "nll": "Negative log-likelihood, by importance sampling. The true value is a little lower.",
+    "nll": "Negative log-likelihood, by importance sampling. The true value is lower.",
     "bits_per_dim": "The same, in bits for each value of each pixel.",
     "baseline_bits_per_dim": "What a separate histogram for each pixel needs. The score to beat.",
     "negative_elbo": "The looser bound that training minimises: distortion plus rate.",

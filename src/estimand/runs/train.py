@@ -21,9 +21,10 @@ from estimand.runs.folder import Manifest, library_versions
 from estimand.runs.held_out import hold_out
 from estimand.runs.learning import vae_learner
 from estimand.runs.recipe import choose_recipe
+from estimand.runs.resuming import check_same_run, run_to_resume
 from estimand.runs.run import PathLike, Run, check_vacant, load
 from estimand.runs.settings import Effort, Settings
-from estimand.storage.folders import is_vacant, sole_writer
+from estimand.storage.folders import sole_writer
 from estimand.training.batches import Batches
 from estimand.training.history import History
 from estimand.training.loop import run_loop
@@ -99,16 +100,11 @@ def train(
     )
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
-    stored = _stored_manifest(folder, resume)
+    stored = run_to_resume(folder, resume)
     like = stored.preparation if stored else None
-    if like and size not in (None, like.shape[:2]) and (size, size) != like.shape[:2]:
-        raise InputError(
-            f"The run began at {like.height}x{like.width} pixels, and cannot go on at {size}. "
-            "Leave the size out, or start a new run."
-        )
     dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
     if stored:
-        _check_same_run(stored, settings, dataset)
+        check_same_run(stored, settings, dataset, size)
     manifest = stored or _new_manifest(settings, dataset, encoder, decoder)
 
     started = time.monotonic()
@@ -132,18 +128,6 @@ def train(
     return run
 
 
-def _stored_manifest(folder: Path | None, resume: bool) -> Manifest | None:
-    if folder is None:
-        if resume:
-            raise InputError("resume needs the folder of the run to go on with. Pass it as out.")
-        return None
-    # A run that was killed before it wrote anything resumes by starting.
-    if resume and not is_vacant(folder):
-        return Manifest.read(folder)
-    check_vacant(folder)
-    return None
-
-
 def _new_manifest(settings: Settings, dataset: Dataset, encoder: Any, decoder: Any) -> Manifest:
     preparation, record = dataset.images.preparation, dataset.record
     if encoder is not None:
@@ -156,24 +140,6 @@ def _new_manifest(settings: Settings, dataset: Dataset, encoder: Any, decoder: A
     custom = custom_parts(encoder, decoder)
     recipe = choose_recipe(settings, preparation.shape, record.train_images, record.binary, custom)
     return Manifest(recipe, preparation, record, library_versions())
-
-
-def _check_same_run(stored: Manifest, settings: Settings, dataset: Dataset) -> None:
-    if dataset.record.fingerprint != stored.data.fingerprint:
-        raise InputError(
-            f"The run began on other images ({stored.data.train_images:,} for training, from "
-            f"{stored.data.name}). Resume with the same images and --test, or start a "
-            "new run."
-        )
-    for name, value in settings.given().items():
-        if name == "batch_size":
-            value = min(value, stored.data.train_images)
-        if value != (was := getattr(stored.recipe, name)):
-            began = f"without {name}" if was is None else f"with {name} {was}"
-            raise InputError(
-                f"The run began {began}, and cannot go on with {value}. "
-                "Leave the setting out, or start a new run."
-            )
 
 
 def _fit(

@@ -117,4 +117,4 @@ def _outlook(results: Results, history: History) -> str:
     gain = min(losses[: len(losses) * 2 // 3]) - min(losses)
     if gain > 0.005 * abs(min(losses)):
         return "It was still improving late in training, so a longer run would probably do better."
-    return "It had stopped improving by the end, so a longer run would probably gain little."
+    return "It improved by under 0.5% in the last third of training."
