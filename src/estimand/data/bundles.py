@@ -40,7 +40,7 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
     unused = [s for s in stacks if s not in parts and (s in candidates or s.dtype.hasobject)]
     if unused:
         note = f"Read {_listed(parts)} as the images, and passed over {_listed(unused)}."
-        images = replace(images, notes=(*images.notes, note))
+        images = images.noting(note)
 
     labels = [_labels_of(part, stacks) for part in parts]
     if any(found is not None for found in labels):

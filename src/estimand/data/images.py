@@ -73,6 +73,10 @@ class Images:
             origins=None if self.origins is None else self.origins[rows],
         )
 
+    def noting(self, *notes: str) -> "Images":
+        """The same images with these notes added, each note once."""
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
     def __repr__(self) -> str:
         count, height, width, channels = self.pixels.shape
         return f"Images({count} of {height}x{width}x{channels}, {len(self.classes)} classes)"

@@ -83,11 +83,11 @@ def _read_path(path: Path, request: Request) -> Images:
         if pictures and not stacked:
             return pictures
         if pictures and stacked and len(pictures) >= FEW_PICTURES:
-            return _noting(pictures, f"Read the image files, and passed over {stacked.name}.")
+            return pictures.noting(f"Read the image files, and passed over {stacked.name}.")
         if arrays:
             images = read_bundle([open_stack(file) for file in arrays], request)
             if pictures:
-                return _noting(images, f"Read the arrays, and passed over {pictures.names[0]}.")
+                return images.noting(f"Read the arrays, and passed over {pictures.names[0]}.")
             return images
     inside = f"only files such as {files[0].name}" if files else "no visible files"
     raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
@@ -98,10 +98,6 @@ def _holds_images(file: File) -> bool:
         return len(open_stack(file).shape) >= 3
     except InputError:
         return False
-
-
-def _noting(images: Images, *notes: str) -> Images:
-    return replace(images, notes=tuple(dict.fromkeys((*images.notes, *notes))))
 
 
 def _stacks_of_file(path: Path, file: File) -> list[Stack]:
@@ -160,7 +156,7 @@ def _prepare_again(images: Images, request: Request) -> Images:
         )
     origins = again.origins if images.origins is None else images.origins
     images = replace(images, pixels=again.pixels, preparation=preparation, origins=origins)
-    return _noting(images, *notes)
+    return images.noting(*notes)
 
 
 def _with_labels(images: Images, source: LabelSource) -> Images:
@@ -184,7 +180,7 @@ def _with_labels(images: Images, source: LabelSource) -> Images:
             f"There are {len(labels):,} labels for {len(images):,} images{skipped}. "
             "Give one for each image, in order, or a CSV file of file name and label."
         )
-    return _noting(replace(images, labels=labels), *notes)
+    return replace(images, labels=labels).noting(*notes)
 
 
 def _unnamed(images: Images) -> bool:

@@ -46,7 +46,7 @@ def read_pictures(files: Sequence[File], request: Request) -> Images | None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
         # A survey reads only headers, which is Python's work, unless the images are deep.
-        deep = bool(files) and _survey(files[len(files) // 2]).deep
+        deep = len(files) > 1 and _survey(files[len(files) // 2]).deep
         surveys = _in_parallel(_survey, files, worthwhile=bool(deep))
         surveys = [survey for survey in surveys if survey.shapes or survey.damage]
         return _assemble(surveys, request) if surveys else None
