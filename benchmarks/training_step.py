@@ -70,14 +70,14 @@ def estimand_steps(vae, network, pixels, by_hand=False):
     return steps
 
 
-def loss_by_hand(vae, key, pixels, progress):
+def loss_by_hand(vae, memory, key, pixels, progress):
     """The same loss without the gradient engine."""
     data_key, key = jax.random.split(key)
     images = vae.likelihood.observe(data_key, pixels)
     q = vae.posterior(images)
     codes = q.loc + q.scale * jax.random.normal(key, q.loc.shape)
     terms = vae.terms(images, jax.lax.stop_gradient(q), codes[None])
-    return jnp.mean(terms.distortion + terms.rate), {}
+    return jnp.mean(terms.distortion + terms.rate), (memory, {})
 
 
 def torch_steps(vae, pixels, tuned):

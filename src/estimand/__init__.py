@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from estimand import distributions
     from estimand.data import Images, load_images
     from estimand.estimate import Estimate, Results
-    from estimand.gradients import Graph, estimators, expectation
+    from estimand.gradients import Graph, estimators, expectation, smooth
+    from estimand.gradients.comparison import Comparison, compare_estimators
     from estimand.runs.run import Run, load
     from estimand.runs.train import train
 
 __all__ = [
+    "Comparison",
     "DivergedError",
     "EstimandError",
     "Estimate",
@@ -26,11 +28,13 @@ __all__ = [
     "InputError",
     "Results",
     "Run",
+    "compare_estimators",
     "distributions",
     "estimators",
     "expectation",
     "load",
     "load_images",
+    "smooth",
     "train",
 ]
 
@@ -40,6 +44,9 @@ _HOMES = {
     "Results": "estimate",
     "Graph": "gradients",
     "expectation": "gradients",
+    "smooth": "gradients",
+    "Comparison": "gradients.comparison",
+    "compare_estimators": "gradients.comparison",
     "Images": "data",
     "load_images": "data",
     "Run": "runs.run",

@@ -1,27 +1,31 @@
 """Distributions for `Graph.sample`: all of NumPyro's, with a Bernoulli that is right at zero."""
 
 import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, ExpandedDistribution, Independent, constraints
+from numpyro.distributions.util import promote_shapes
+
+CERTAIN = 1e30  # Stands for an infinite logit, which would give NaN when multiplied by 0.
 
 
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), whose derivatives are exact at 0 and need no logarithm."""
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+    # Both terms take the same side at 0, since a second derivative in a scan loses the rule below.
+    return jnp.where(x > 0, x, 0) + jnp.log1p(jnp.exp(jnp.where(x > 0, -x, x)))
 
 
 softplus.defjvp(lambda x, dx: (softplus(x[0]), dx[0] * jax.nn.sigmoid(x[0])))
 
 
 class Bernoulli(numpyro.distributions.BernoulliLogits):
-    """Draws 0 or 1, from either `probs` or `logits`."""
+    """Draws 0 or 1, from either `probs` or `logits`. `log_prob` is linear between the two."""
 
     def __init__(
         self,
@@ -30,40 +34,117 @@ class Bernoulli(numpyro.distributions.BernoulliLogits):
         *,
         validate_args: bool | None = None,
     ) -> None:
-        if (probs is None) == (logits is None):
-            raise ValueError("Bernoulli takes exactly one of probs and logits.")
+        _check_one_of(self, probs, logits)
         if probs is not None:
-            probs = jnp.asarray(probs, float)
-            limits = jnp.finfo(probs.dtype)
-            # Held off 0 and 1 in value alone, so that the gradient survives there.
-            inside = jnp.clip(probs, limits.eps**2, 1 - limits.eps)
-            logits = jax.scipy.special.logit(
-                jax.lax.stop_gradient(inside) + (probs - jax.lax.stop_gradient(probs))
-            )
-        super().__init__(jnp.asarray(logits, float), validate_args=validate_args)
+            logits = jax.scipy.special.logit(_off_the_ends(probs, upper=True))
+        super().__init__(_finite(logits), validate_args=validate_args)
 
     def log_prob(self, value: ArrayLike) -> Array:
-        return -softplus((1 - 2 * jnp.asarray(value, float)) * self.logits)
+        on, logits = promote_shapes(jnp.asarray(value, float), self.logits)
+        return -on * softplus(-logits) - (1 - on) * softplus(logits)
+
+
+class OneHotCategorical(Distribution):
+    """Draws a row of the identity matrix, from `probs` or `logits` along the last axis.
+
+    Unlike an index, such a draw can be relaxed. `log_prob` is linear between the outcomes.
+    """
+
+    arg_constraints: ClassVar = {"logits": constraints.real_vector}
+    support = constraints.multinomial(1)
+    has_enumerate_support = True
+
+    def __init__(
+        self,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        _check_one_of(self, probs, logits)
+        if probs is not None:
+            logits = jnp.log(_off_the_ends(probs, upper=False))
+        self.logits = jax.nn.log_softmax(_finite(logits))
+        super().__init__(
+            self.logits.shape[:-1], self.logits.shape[-1:], validate_args=validate_args
+        )
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        chosen = jax.random.categorical(key, self.logits, shape=sample_shape + self.batch_shape)
+        return jax.nn.one_hot(chosen, self.event_shape[0], dtype=self.logits.dtype)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        value, logits = promote_shapes(value, self.logits)
+        return (value * logits).sum(axis=-1)
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        (classes,) = self.event_shape
+        rows = jnp.eye(classes, dtype=self.logits.dtype)
+        rows = rows.reshape(classes, *[1] * len(self.batch_shape), classes)
+        return jnp.broadcast_to(rows, (classes, *self.shape())) if expand else rows
+
+    def entropy(self) -> Array:
+        return -self.log_prob(self.probs)
+
+    @property
+    def probs(self) -> Array:
+        return jnp.exp(self.logits)
+
+    mean = probs
+
+    @property
+    def variance(self) -> Array:
+        return self.probs * (1 - self.probs)
+
+
+def _check_one_of(distribution: Distribution, probs: object, logits: object) -> None:
+    if (probs is None) == (logits is None):
+        raise ValueError(f"{type(distribution).__name__} takes exactly one of probs and logits.")
+
+
+def _finite(logits: ArrayLike | None) -> Array:
+    logits = jnp.asarray(logits, float)
+    return jnp.where(jnp.isinf(logits), jnp.sign(logits) * CERTAIN, logits)
+
+
+def _off_the_ends(probs: ArrayLike, upper: bool) -> Array:
+    """Held off 0, and perhaps 1, in value alone, so that the gradient survives there."""
+    probs = jnp.asarray(probs, float)
+    step = jnp.finfo(probs.dtype).eps
+    inside = jnp.clip(probs, step**2, 1 - step if upper else None)
+    return jax.lax.stop_gradient(inside) + (probs - jax.lax.stop_gradient(probs))
+
+
+def unwrapped(distribution: Distribution) -> Distribution:
+    """The distribution without the `to_event` and `expand` around it."""
+    while isinstance(distribution, Independent | ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
 
 
 def differentiable_log_prob(distribution: Distribution, value: Array) -> Array:
-    """`distribution.log_prob(value)`, with the right gradient at a logit of exactly 0.
+    """`distribution.log_prob(value)`, with the right gradient at a logit or probability of 0.
 
     NumPyro builds several log probabilities from max(x, 0) and |x|, whose derivatives disagree
     about which side 0 is on. A logit of 1e-20 is on one side, and has the same probability.
     """
 
-    def has_logits(part: Any) -> bool:
-        return isinstance(part, Distribution) and "logits" in part.arg_constraints
+    def needs_care(part: Any) -> bool:
+        return isinstance(part, numpyro.distributions.CategoricalProbs) or (
+            isinstance(part, Distribution) and "logits" in part.arg_constraints
+        )
 
     def nudged(part: Any) -> Any:
-        if not has_logits(part) or isinstance(part, Bernoulli):
+        if not needs_care(part) or isinstance(part, Bernoulli | OneHotCategorical):
             return part
+        if "probs" in part.arg_constraints:  # An outcome of probability 0 makes every gradient NaN.
+            logits = jnp.log(_off_the_ends(part.probs, upper=False))
+            return numpyro.distributions.CategoricalLogits(logits, validate_args=False)
         part = copy.copy(part)
         part.logits = part.logits + jnp.where(part.logits == 0, 1e-20, 0.0)
         return part
 
-    return jax.tree.map(nudged, distribution, is_leaf=has_logits).log_prob(value)
+    return jax.tree.map(nudged, distribution, is_leaf=needs_care).log_prob(value)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,87 +1,46 @@
-import itertools
-
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as numpyro
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.stats import norm
 
 import estimand as es
 from estimand.distributions import Bernoulli, Normal
-from estimand.gradients.estimators import LeaveOneOut, Pathwise
-
-
-def draws(function, theta, count=40_000):
-    keys = jax.random.split(jax.random.key(0), count)
-    return np.asarray(jax.jit(jax.vmap(function, (None, 0)))(theta, keys))
-
-
-def coin(distribution, estimator=None):
-    def program(g, theta):
-        z = g.sample("z", distribution(theta), estimator)
-        g.cost("loss", (z - 0.2) ** 2)
-
-    return es.expectation(program)
-
-
-def exact_coin(theta):
-    return 0.04 + 0.6 * jax.nn.sigmoid(theta)
-
-
-@pytest.mark.parametrize("theta", [0.0, 0.3])
-@pytest.mark.parametrize(
-    "distribution",
-    [
-        lambda theta: Bernoulli(logits=theta),
-        lambda theta: Bernoulli(probs=jax.nn.sigmoid(theta)),
-        lambda theta: numpyro.Bernoulli(logits=theta),
-        lambda theta: numpyro.Bernoulli(logits=theta[None]).to_event(1),
-        lambda theta: numpyro.Binomial(1, logits=theta),
-        lambda theta: numpyro.Categorical(logits=jnp.stack([0.0, theta])),
-    ],
+from estimand.gradients.estimators import (
+    DisARM,
+    Draw,
+    Enumerate,
+    Estimator,
+    GumbelSoftmax,
+    LeaveOneOut,
+    MeasureValued,
+    MovingAverage,
+    Pathwise,
+    Relax,
+    Score,
+    StraightThrough,
+    Vimco,
 )
-def test_discrete_gradients_match_enumeration(distribution, theta, agrees):
-    loss = coin(distribution)
-    assert agrees(draws(jax.grad(loss), theta), jax.grad(exact_coin)(theta))
+
+KEY = jax.random.key(0)
 
 
-@pytest.mark.parametrize("theta", [0.0, 1.0])
-def test_value_and_second_derivative_match_enumeration(theta, agrees):
-    loss = coin(lambda theta: numpyro.Bernoulli(logits=theta), LeaveOneOut(2))
-    assert agrees(draws(loss, theta), exact_coin(theta))
-    assert agrees(draws(jax.hessian(loss), theta), jax.hessian(exact_coin)(theta))
-
-
-def test_the_check_catches_a_five_percent_bias(agrees):
-    gradients = draws(jax.grad(coin(lambda theta: Bernoulli(logits=theta))), 0.3)
-    assert not agrees(1.05 * gradients, jax.grad(exact_coin)(0.3))
-
-
-def test_pathwise_matches_the_closed_form_with_pytree_parameters(agrees):
-    def program(g, theta, target):
-        z = g.sample("z", Normal(theta["mean"], theta["scale"]), Pathwise())
-        g.cost("loss", (z - target) ** 2)
+def test_pytree_parameters_and_further_arguments(draws, agrees):
+    def program(g, theta, target, *, power):
+        z = g.sample("z", Normal(theta["mean"], theta["scale"]))
+        g.cost("loss", (z - target) ** power)
 
     def gradient(theta, key):
-        found = jax.grad(es.expectation(program))(theta, key, 2.0)
+        found = jax.grad(es.expectation(program))(theta, key, 2.0, power=2)
         return jnp.stack([found["mean"], found["scale"]])
 
     assert agrees(draws(gradient, {"mean": 0.5, "scale": 1.5}), [-3.0, 3.0])
 
 
-def test_the_default_is_right_through_a_comparison(agrees):
+def test_a_pathwise_draw_may_set_a_discrete_one(draws, agrees):
     def program(g, mean):
-        g.cost("step", g.sample("x", Normal(mean, 1.0)) > 0)
-
-    assert agrees(draws(jax.grad(es.expectation(program)), 0.3), norm.pdf(0.3))
-
-
-def test_a_pathwise_draw_may_set_a_discrete_one(agrees):
-    def program(g, mean):
-        x = g.sample("x", Normal(mean, 1.0), Pathwise())
+        x = g.sample("x", Normal(mean, 1.0))
         g.cost("loss", x * g.sample("z", Bernoulli(logits=x)))
 
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)
@@ -89,105 +48,167 @@ def test_a_pathwise_draw_may_set_a_discrete_one(agrees):
     assert agrees(draws(jax.grad(es.expectation(program)), 0.3), exact)
 
 
-@settings(max_examples=2)
-@given(st.integers(0, 10_000))
-def test_draws_before_in_and_after_a_map_match_enumeration(agrees, seed):
-    rng = np.random.default_rng(seed)
-    theta, table = rng.normal(size=4).astype("f"), jnp.asarray(rng.normal(size=(2, 2, 2, 2)))
-
-    def program(g, theta):
-        first = g.sample("first", Bernoulli(logits=theta[0]))
-
-        def element(g, logit):
-            z = g.sample("z", Bernoulli(logits=logit + first))
-            g.cost("own", logit * z)
-            return z
-
-        pair = g.map("pair", element, theta[1:3])
-        last = g.sample("last", Bernoulli(logits=theta[3] * pair[0]))
-        g.cost("joint", table[first, pair[0], pair[1], last])
-
-    def exact(theta):
-        z = jnp.array(list(itertools.product((0, 1), repeat=4))).T
-        logits = jnp.stack([theta[0] + 0 * z[0], theta[1] + z[0], theta[2] + z[0], theta[3] * z[1]])
-        chances = jax.nn.sigmoid((2 * z - 1) * logits).prod(axis=0)
-        return chances @ (theta[1] * z[1] + theta[2] * z[2] + table[*z])
-
-    loss = es.expectation(program)
-    assert agrees(draws(jax.grad(loss), theta), jax.grad(exact)(theta))
-    assert agrees(draws(jax.hessian(loss), theta), jax.hessian(exact)(theta))
+def coin(g, theta, estimator=None, constant=0.0):
+    z = g.sample("z", Bernoulli(logits=theta), estimator)
+    g.cost("loss", z + constant)
+    return {"z": z, "note": "text"}
 
 
-def test_an_element_of_a_map_is_not_credited_with_the_others_costs():
-    def program(g, theta):
-        g.map("each", lambda g, t: g.cost("c", g.sample("z", Bernoulli(logits=t))), theta)
+def test_the_third_derivative(draws, agrees):
+    def third(f):
+        return jax.grad(jax.grad(jax.grad(f)))
 
-    gradient = jax.grad(es.expectation(program))
-    alone, among_many = (draws(gradient, jnp.zeros(n), 4000)[:, 0].var() for n in (1, 50))
-    assert among_many == pytest.approx(alone, rel=0.15)
+    assert agrees(draws(third(es.expectation(coin)), 0.0), third(jax.nn.sigmoid)(0.0))
 
 
-def test_the_baseline_takes_out_a_constant_cost():
-    def program(g, theta, constant):
-        g.cost("loss", g.sample("z", Bernoulli(logits=theta)) + constant)
-
-    gradient = jax.grad(es.expectation(program))
-    plain, shifted = (draws(lambda t, k, c=c: gradient(t, k, c), 0.3, 50) for c in (0.0, 100.0))
+def test_the_baseline_takes_out_a_constant_cost(draws):
+    hessian = jax.hessian(es.expectation(coin))
+    plain, shifted = (
+        draws(lambda t, k, c=c: hessian(t, k, None, c), 0.3, 50) for c in (0.0, 100.0)
+    )
     np.testing.assert_allclose(shifted, plain, atol=1e-4)
 
 
-def test_auxiliary_output_and_running_without_jit():
-    def program(g, theta):
-        z = g.sample("z", Bernoulli(logits=theta))
-        g.cost("loss", z)
-        return {"z": z}
-
-    gradient, aux = jax.grad(es.expectation(program, has_aux=True), has_aux=True)(
-        90.0, jax.random.key(1)
-    )
-    assert aux == {"z": 1}
+@pytest.mark.parametrize("estimator", [None, Enumerate(), DisARM()])
+def test_auxiliary_output_is_from_a_true_draw_and_jit_is_not_needed(estimator):
+    loss = es.expectation(coin, has_aux=True)
+    gradient, aux = jax.grad(loss, has_aux=True)(90.0, jax.random.PRNGKey(1), estimator)
+    assert aux == {"z": 1, "note": "text"}
     assert gradient == pytest.approx(0)
 
 
-def shifted(distribution, by):
-    return numpyro.TransformedDistribution(
-        distribution, numpyro.transforms.AffineTransform(by, 1.0)
-    )
+def test_outside_jit_python_may_branch_on_constants():
+    def program(g, theta):
+        if jnp.any(jnp.arange(3) > 1):
+            coin(g, theta, Enumerate())
+
+    assert jax.grad(es.expectation(program))(3.0, KEY) == pytest.approx(0.0451767, rel=1e-4)
 
 
-def sampled(g, theta):
-    return g.sample("z", Normal(theta, 1.0))
+def test_under_vmap_each_theta_gets_what_it_would_alone():
+    gradient, thetas = jax.jit(jax.grad(es.expectation(coin))), jnp.array([-1.0, 0.5])
+    alone = [gradient(theta, KEY) for theta in thetas]
+    np.testing.assert_allclose(jax.vmap(gradient, (0, None))(thetas, KEY), alone, rtol=1e-6)
+
+
+def test_sites_elements_steps_and_keys_all_have_independent_noise():
+    def program(g, _):
+        def element(g, _):
+            return jnp.stack([g.sample(name, Normal()) for name in "ab"])
+
+        return g.scan(
+            "steps", lambda g, *_: (None, g.map("m", element, jnp.ones(3))), None, length=2
+        )[1]
+
+    def noise(seed):  # Keys from neighbouring seeds differ in one bit.
+        return es.expectation(program, has_aux=True)(0.0, jax.random.key(seed))[1].ravel()
+
+    values = np.asarray(jax.jit(jax.vmap(noise))(jnp.arange(40_000))).reshape(20_000, -1)
+    assert np.abs(np.corrcoef(values.T) - np.eye(24)).max() < 4.5 / np.sqrt(20_000)
+
+
+def test_a_scan_is_traced_the_same_at_any_length():
+    def size(steps):
+        def program(g, theta):
+            g.scan("s", lambda g, z, _: (coin(g, theta + z)["z"], None), 0.0, length=steps)
+
+        return str(jax.make_jaxpr(jax.grad(es.expectation(program)))(0.3, KEY)).count(" = ")
+
+    assert size(10) == size(1000)
+
+
+def test_loops_may_be_empty():
+    def program(g, theta):
+        g.map("none", lambda g, t: coin(g, t)["z"], jnp.zeros(0))
+        g.scan("never", lambda g, z, _: (coin(g, z)["z"], None), theta, length=0)
+        g.cost("only", 2 * theta)
+
+    assert jax.grad(es.expectation(program))(0.3, KEY) == 2
+
+
+def test_a_branch_that_is_not_taken_cannot_spoil_the_gradient(draws, agrees):
+    def program(g, theta):
+        z = g.sample("z", Bernoulli(logits=theta))
+        g.cond("if", z, lambda g: g.cost("root", jnp.sqrt(z * theta - 0.1)), lambda g: None)
+
+    exact = jax.grad(lambda theta: jax.nn.sigmoid(theta) * jnp.sqrt(theta - 0.1))(0.3)
+    assert agrees(draws(jax.grad(es.expectation(program)), 0.3), exact)
+
+
+def test_the_state_is_passed_in_and_returned_with_the_auxiliary_output():
+    loss, estimator = es.expectation(coin, has_aux=True), Score(MovingAverage())
+    step = eqx.filter_jit(loss.with_state)
+    _, (state, aux) = step(jnp.array(90.0), KEY, loss.init(90.0, estimator), estimator, 4.0)
+    assert aux["z"] == 1
+    assert state["z"].mean == pytest.approx(5)
+    with pytest.raises(es.GradientError, match=r"sites \['z'\]; got \[\]"):
+        loss.with_state(0.3, KEY, {}, estimator)
+
+
+def sampled(g, theta, estimator=None):
+    return g.sample("z", Normal(theta, 1.0), estimator)
+
+
+def flip(g, theta, estimator=None):
+    return g.sample("z", Bernoulli(logits=theta), estimator)
+
+
+class Unsummed(Estimator):
+    def draw(self, key, distribution):
+        return Draw(value := distribution.sample(key), distribution.log_prob(value))
+
+
+TWO = jnp.ones(2)
 
 
 @pytest.mark.parametrize(
     ("program", "message"),
     [
         (lambda g, t: (sampled(g, t), sampled(g, t)), "'z' is used twice"),
-        (lambda g, t: jax.vmap(lambda x: sampled(g, x))(t * jnp.ones(2)), "Use g.map"),
-        (lambda g, t: jax.lax.map(lambda _: sampled(g, t), jnp.ones(2)), "Use g.map"),
-        (lambda g, t: g.map("m", lambda _, x: sampled(g, x), jnp.ones(2)), "outer graph"),
+        (lambda g, t: jax.vmap(lambda x: sampled(g, x))(t * TWO), "'z' is inside.*Use g.map"),
+        (lambda g, t: jax.lax.map(lambda _: flip(g, t), TWO), "'z' is inside.*g.scan"),
+        (lambda g, t: jax.lax.cond(True, *[lambda: flip(g, t)] * 2), "'z' is inside.*g.cond"),
+        (lambda g, t: g.map("m", lambda g, x: jax.jit(lambda: flip(g, x))(), TWO), "is inside"),
+        (lambda g, t: g.map("m", lambda _, x: sampled(g, x), TWO), "outer graph"),
         (lambda g, t: g.map("m", sampled, t), "first axis"),
-        (lambda g, t: g.sample("z", Bernoulli(logits=t), Pathwise()), "site 'z'.*LeaveOneOut"),
-        (lambda g, t: g.sample("u", numpyro.Uniform(0, t)), "site 'u'.*support moves"),
-        (lambda g, t: g.sample("e", shifted(numpyro.Exponential(1.0), t)), "support moves"),
-        (lambda g, t: g.sample("l", shifted(numpyro.LogNormal(), t).expand([2])), "support moves"),
-        (lambda g, t: g.sample("m", Normal(t, 1.0).mask(False)), "masked"),
-        (lambda g, t: g.sample("d", numpyro.Delta(t)), "site 'd'.*support moves"),
+        (lambda g, t: g.scan("s", lambda g, c, x: (c, x), t), "first axis"),
+        (lambda g, t: g.scan("s", lambda g, c, x: c, t, TWO), r"must return \(carry, y\)"),
+        (lambda g, t: g.cond("c", TWO, sampled, sampled, t), "one truth value"),
+        (lambda g, t: g.cond("c", True, flip, lambda g, t: TWO, t), "the same shapes"),
+        (lambda g, t: g.bound("b", lambda g: t * TWO, 3), "one log weight"),
+        (lambda g, t: 1 if flip(g, t) else 0, "Use g.cond"),
+        (lambda g, t: g.sample(Normal(), Score()), "must be a name"),
+        (lambda g, t: sampled(g, t, Pathwise), "needs a distribution and an estimator"),
+        (lambda g, t: flip(g, t, Pathwise()), "site 'z'.*LeaveOneOut"),
+        (lambda g, t: sampled(g, t, DisARM()), "site 'z'.*needs a Bernoulli"),
+        (lambda g, t: sampled(g, t, Enumerate()), "finitely many"),
+        (lambda g, t: flip(g, t, Vimco()), "inside g.bound"),
+        (lambda g, t: flip(g, t * jnp.ones(100), Enumerate()), "site 'z'.*at most 65,536"),
+        (lambda g, t: flip(g, t * jnp.ones(5000), MeasureValued()), "at most 4,096"),
+        (lambda g, t: flip(g, t, Score(MovingAverage())), "site 'z'.*with_state"),
+        (lambda g, t: flip(g, t, Score(TWO)), "must be one number"),
+        (lambda g, t: flip(g, t, Score("mean")), "A baseline is a number"),
+        (lambda g, t: flip(g, t, LeaveOneOut(1)), "at least 2"),
+        (lambda g, t: flip(g, t, GumbelSoftmax(0.0)), "temperature.*above 0"),
+        (lambda g, t: flip(g, t, Relax(width=-1)), "whole width"),
+        (lambda g, t: flip(g, t * TWO, Unsummed()), "scalar log_weight"),
+        (lambda g, t: g.sample("m", Bernoulli(logits=t).mask(False)), "masked"),
+        (lambda g, t: g.sample("z", Normal(t), value=TWO), "the distribution's shape"),
+        (lambda g, t: g.sample("z", Normal(t), LeaveOneOut(), value=1.0), r"needs Score\(\)"),
+        (lambda g, t: g.sample("k", numpyro.Categorical(TWO / 2), GumbelSoftmax()), "OneHot"),
+        (lambda g, t: g.cost("c", flip(g, t, StraightThrough()) > 0.5), "only by comparisons"),
         (
-            lambda g, t: g.sample("z", Normal(t, 1), Pathwise),
-            "needs a distribution and an estimator",
+            lambda g, t: g.cost("c", numpyro.Bernoulli(0.2).log_prob(flip(g, t, GumbelSoftmax()))),
+            "gives -inf",
         ),
-        (lambda g, t: g.sample("z", Normal(t, 1), LeaveOneOut(1)), "at least 2"),
     ],
 )
 def test_programs_that_would_be_wrong_are_refused(program, message):
     with pytest.raises(es.GradientError, match=message):
-        jax.jit(jax.grad(es.expectation(program)))(0.3, jax.random.key(0))
+        jax.jit(jax.grad(es.expectation(program)))(0.3, KEY)
 
 
-def test_fixed_bounds_are_not_taken_for_moving_ones(agrees):
-    def program(g, theta):
-        g.cost("loss", theta * g.sample("u", numpyro.Uniform(0.0, 2.0)))
-        g.cost("shifted", g.sample("n", shifted(Normal(), theta)))
-
-    assert agrees(draws(jax.grad(es.expectation(program)), 0.3), 2.0)
+@pytest.mark.parametrize("key", [0, jax.random.split(KEY)])
+def test_anything_but_one_key_is_refused(key):
+    with pytest.raises(es.GradientError, match="one random key"):
+        es.expectation(coin)(0.3, key)

@@ -22,5 +22,5 @@ def test_the_engine_adds_no_arithmetic_to_the_elbo(bars):
     def flops(loss):
         return jax.jit(jax.grad(loss)).lower(vae, key).compile().cost_analysis()["flops"]
 
-    on_the_engine = flops(lambda vae, key: Bound()(vae, key, pixels)[0])
+    on_the_engine = flops(lambda vae, key: Bound()(vae, None, key, pixels)[0])
     assert 0 < on_the_engine == pytest.approx(flops(by_hand), rel=0.01)

@@ -81,7 +81,7 @@ def test_any_shape_and_settings_give_a_model_that_fits_them(shape, likelihood, n
     vae, key = build_vae(recipe, pixels), jax.random.key(0)
     assert Recipe.from_json(recipe.to_json()) == recipe
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(vae))
-    assert jax.eval_shape(Bound(samples=2), vae, key, pixels)[0].shape == ()
+    assert jax.eval_shape(Bound(samples=2), vae, None, key, pixels)[0].shape == ()
     assert jax.eval_shape(vae.decode, np.zeros((2, recipe.latents), "f"), key).shape == (2, *shape)
 
 

@@ -22,11 +22,19 @@ def squared_error(weights, key, batch, progress):
     return jnp.mean((weights["mean"] + 0.01 * jax.random.normal(key) - batch / 100) ** 2), {}
 
 
+def forgetful(loss):
+    def with_memory(weights, memory, *arguments):
+        value, figures = loss(weights, *arguments)
+        return value, (memory, figures)
+
+    return with_memory
+
+
 def learner(loss=squared_error, target=1.0):
     descent = Descent(learning_rate=0.02, weight_decay=0, micro_batch=10)
     return Learner(
         descent.start(START),
-        lambda *arguments: descent.step(loss, *arguments),
+        lambda *arguments: descent.step(forgetful(loss), *arguments),
         lambda state: state.weights,
         lambda weights: {"loss": abs(float(weights["mean"]) - target)},
     )
@@ -122,7 +130,9 @@ def test_micro_batches_give_the_gradient_of_the_whole_batch():
     def figures(micro_batch):
         descent = Descent(0.1, 0, micro_batch)
         clock = Clock(jnp.int32(0), jnp.float32(0))
-        return descent.step(loss, descent.start(START), PIXELS[:12], jax.random.key(0), clock)[1]
+        return descent.step(
+            forgetful(loss), descent.start(START), PIXELS[:12], jax.random.key(0), clock
+        )[1]
 
     assert jax.tree.map(float, figures(5)) == pytest.approx(jax.tree.map(float, figures(12)))
 

@@ -24,6 +24,8 @@ def train(
     prior: str | None = None,
     network: str | None = None,
     latents: int | None = None,
+    categories: int | None = None,
+    estimator: str | None = None,
     beta: float | None = None,
     bound_samples: int | None = None,
     batch_size: int | None = None,
@@ -35,7 +37,7 @@ def train(
     """Learn a model of the images, and write a report on how good it is.
 
     Args:
-        model: vae (default), iwae or beta-vae.
+        model: vae (default), iwae, beta-vae, bernoulli-vae or categorical-vae.
         out: A new folder for the run. By default runs/NAME-1, then runs/NAME-2, and so on.
         minutes: The time for training. By default 0.6 to 5, by the amount of data.
         epochs: Passes over the images, in place of --minutes. Repeatable from --seed.
@@ -43,11 +45,14 @@ def train(
         seed: Where the random numbers start (default 0).
         resume: Go on with an interrupted run: the one in --out, or else the latest of this name.
         likelihood: bernoulli (default for binary images), logistic (for others) or gaussian.
-        prior: mixture (default) or normal.
+        prior: mixture (default) or normal, which for discrete codes is uniform.
         network: dense (default for small grey images) or conv.
-        latents: The length of an image's code.
+        latents: How many make up an image's code.
+        categories: How many values each latent of categorical-vae can take (default 8).
+        estimator: For discrete codes. Unbiased: disarm, leave-one-out, vimco, rebar, relax, nvil,
+            score, measure-valued or enumerate. Biased: gumbel-softmax, straight-through or reinmax.
         beta: The weight of the rate in the objective (default 1; 4 for beta-vae).
-        bound_samples: Draws of the code in the objective (default 1; 5 for iwae).
+        bound_samples: Draws of the code in the objective (default 1; 5 for iwae and vimco).
         batch_size: Images a step.
         learning_rate: The peak step size.
     """
@@ -69,6 +74,8 @@ def train(
             prior=prior,
             network=network,
             latents=latents,
+            categories=categories,
+            estimator=estimator,
             beta=beta,
             bound_samples=bound_samples,
             batch_size=batch_size,

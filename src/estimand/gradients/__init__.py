@@ -1,6 +1,7 @@
 """Gradients of expectations. Nothing here knows of an ELBO, an image or a reward."""
 
-from estimand.gradients.expectation import expectation
+from estimand.gradients.continuity import smooth
 from estimand.gradients.graph import Graph
+from estimand.gradients.loss import Expectation, expectation
 
-__all__ = ["Graph", "expectation"]
+__all__ = ["Expectation", "Graph", "expectation", "smooth"]

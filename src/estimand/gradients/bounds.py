@@ -17,6 +17,13 @@ def log_mean_exp(log_weights: Array) -> Array:
     return jax.nn.logsumexp(log_weights, axis=0) - math.log(len(log_weights))
 
 
+def bounds_without_each(log_weights: Array) -> Array:
+    """`log_mean_exp` with each log weight in turn replaced by the mean of the others."""
+    own, rows = jnp.eye(len(log_weights), dtype=bool), log_weights[:, None]
+    others = jnp.where(own, 0, rows).sum(axis=0, keepdims=True) / (len(log_weights) - 1)
+    return log_mean_exp(jnp.where(own, others, rows))
+
+
 def doubly_reparameterised_bound(
     log_weights: Callable[[Array], tuple[Array, Aux]], draws: Array, q_power: ArrayLike = 1.0
 ) -> tuple[Array, Aux]:

@@ -10,9 +10,10 @@ def active_units(means: np.ndarray, variances: np.ndarray) -> Estimate:
 
     A latent is active if the variance of its mean between images is over 0.01 (Burda et al., 2016),
     measured here in units of its whole variance. That is 1 under a standard normal prior, but a
-    learnt prior may take any scale.
+    learnt prior may take any scale. A third axis holds the categories of a one-hot latent.
     """
-    between = means.var(axis=0, dtype=np.float64)
-    return Estimate(
-        int(np.sum(between > 0.01 * (between + variances.mean(axis=0)))), None, "latents"
+    between, within = (
+        part.reshape(means.shape[1], -1).sum(axis=1)
+        for part in (means.var(axis=0, dtype=np.float64), variances.mean(axis=0))
     )
+    return Estimate(int(np.sum(between > 0.01 * (between + within))), None, "latents")

@@ -1,22 +1,20 @@
 """What a VAE is trained to minimise, as a program on the gradient engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Normal
 
 from estimand.gradients import Graph, expectation
 from estimand.gradients.bounds import doubly_reparameterised_bound
-from estimand.gradients.estimators import Pathwise
+from estimand.gradients.estimators import Estimator, Pathwise
 from estimand.models.vae import VAE, Terms
 
-
-def draw_codes(g: Graph, posterior: Normal, samples: int) -> Array:
-    """(samples, n, latents)."""
-    return g.map("draws", lambda g, _: g.sample("code", posterior, Pathwise()), jnp.arange(samples))
+Figures = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -25,14 +23,43 @@ class Bound:
 
     `beta` weighs the rate against the distortion. The weight grows to it from a tenth over the
     first `warm_up` share of training, which keeps the code from being given up too early.
+
+    Discrete codes need `estimator`, which gives the one for an image's code.
     """
 
     samples: int = 1
     beta: float = 1.0
     warm_up: float = 0.1
+    estimator: Callable[[Array], Estimator] | None = None
 
-    def program(self, g: Graph, vae: VAE, images: Array, progress: ArrayLike) -> dict[str, Array]:
+    def start(self, vae: VAE) -> Any:
+        """The estimator's first state, which is None unless it learns."""
+        if self.estimator is None:
+            return None
+        return expectation(self.program).init(vae, jnp.zeros((1, *vae.shape)), 0.0) or None
+
+    def __call__(
+        self, vae: VAE, state: Any, key: Array, pixels: Array, progress: ArrayLike = 1.0
+    ) -> tuple[Array, tuple[Any, Figures]]:
+        """The loss on a batch of uint8 pixels in nats an image, the next state, and figures."""
+        data_key, key = jax.random.split(key)
+        images, loss = (
+            vae.likelihood.observe(data_key, pixels),
+            expectation(self.program, has_aux=True),
+        )
+        if state is None:
+            total, terms = loss(vae, key, images, progress)
+        else:
+            total, (state, terms) = loss.with_state(vae, key, state, images, progress)
+        rate = terms.rate.mean()
+        figures = {"negative_elbo": terms.distortion.mean() + rate, "rate": rate}
+        return total / len(pixels), (state, figures)
+
+    def program(self, g: Graph, vae: VAE, images: Array, progress: ArrayLike) -> Terms:
         weight = self.beta * jnp.minimum(1, 0.1 + 0.9 * progress / self.warm_up)
+        return (self._discrete if self.estimator else self._pathwise)(g, vae, images, weight)
+
+    def _pathwise(self, g: Graph, vae: VAE, images: Array, weight: Array) -> Terms:
         posterior = vae.posterior(images)
 
         def log_weights(codes: Array) -> tuple[Array, Terms]:
@@ -40,16 +67,26 @@ class Bound:
             terms = vae.terms(images, jax.lax.stop_gradient(posterior), codes)
             return -terms.distortion - weight * terms.rate, terms
 
-        codes = draw_codes(g, posterior, self.samples)
+        codes = g.map(
+            "draws", lambda g, _: g.sample("code", posterior, Pathwise()), jnp.arange(self.samples)
+        )
         bounds, terms = doubly_reparameterised_bound(log_weights, codes, weight)
-        g.cost("negative bound", -bounds.mean())
-        rate = terms.rate.mean()
-        return {"negative_elbo": terms.distortion.mean() + rate, "rate": rate}
+        g.cost("negative bound", -bounds)
+        return terms
 
-    def __call__(
-        self, vae: VAE, key: Array, pixels: Array, progress: ArrayLike = 1.0
-    ) -> tuple[Array, dict[str, Array]]:
-        """The loss on a batch of uint8 pixels, in nats an image, and figures to plot."""
-        data_key, key = jax.random.split(key)
-        images = vae.likelihood.observe(data_key, pixels)
-        return expectation(self.program, has_aux=True)(vae, key, images, progress)
+    def _discrete(self, g: Graph, vae: VAE, images: Array, weight: Array) -> Terms:
+        def one_image(g: Graph, inputs: tuple[Array, Array]) -> Terms:
+            image, outputs = inputs
+            # As above, but that gradient's mean is zero only in a bound of one sample.
+            scorer = vae.family(outputs if self.samples > 1 else jax.lax.stop_gradient(outputs))
+
+            def log_weight(g: Graph) -> tuple[Array, Terms]:
+                assert self.estimator is not None
+                code = g.sample("code", vae.family(outputs), self.estimator(image))
+                terms = vae.terms(image, scorer, code[None])
+                return -(terms.distortion + weight * terms.rate).sum(), terms
+
+            return g.bound("negative bound", log_weight, self.samples, has_aux=True)[1]
+
+        # Each image is a batch of one, so that its code is credited with its own cost alone.
+        return g.map("images", one_image, (images[:, None], vae.encoder(images)[:, None]))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from estimand.distributions import Bernoulli, OneHotCategorical, softplus
 from estimand.networks.layers import random_weights, zeros
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -19,11 +20,9 @@ def softly_bounded(x: Array, limit: float) -> Array:
 
 
 class Prior(eqx.Module):
-    latents: eqx.AbstractVar[int]
-
     @abc.abstractmethod
     def log_prob(self, codes: Array) -> Array:
-        """(..., latents) to (...)."""
+        """(..., the length of a code) to (...)."""
 
     @abc.abstractmethod
     def sample(self, key: Array, count: int) -> Array: ...
@@ -76,3 +75,37 @@ class GaussianMixture(Prior):
         chosen = jax.random.categorical(choice_key, self.logits, shape=(count,))
         noise = StandardNormal(self.latents).sample(noise_key, count)
         return self.means[chosen] + jnp.exp(self.log_scales)[chosen] * noise
+
+
+class DiscreteMixture(Prior):
+    """A learnt mixture, in each component of which the latents are independent.
+
+    `logits` has the shape (components, latents), and a last axis of categories unless the latents
+    are binary. Each component's log probability is linear in the code, so it can be relaxed.
+    """
+
+    logits: Array
+    weights: Array
+    learnt: bool = eqx.field(static=True)
+
+    def __init__(self, rng: np.random.Generator, shape: tuple[int, ...], components: int) -> None:
+        """With no components, every code is equally likely."""
+        self.learnt = components > 0
+        self.logits = random_weights(rng, (max(1, components), *shape), 0.3 * self.learnt)
+        self.weights = zeros(len(self.logits))
+
+    def log_prob(self, codes: Array) -> Array:
+        logits = self.logits if self.learnt else jax.lax.stop_gradient(self.logits)
+        if logits.ndim == 2:
+            slopes, constants = logits, -softplus(logits).sum(axis=1)
+        else:
+            slopes, constants = jax.nn.log_softmax(logits).reshape(len(logits), -1), jnp.zeros(())
+        by_component = jnp.matmul(codes.reshape(-1, codes.shape[-1]), slopes.T, precision="highest")
+        by_component += (constants + jax.nn.log_softmax(self.weights))[None]
+        return jax.nn.logsumexp(by_component, axis=1).reshape(codes.shape[:-1])
+
+    def sample(self, key: Array, count: int) -> Array:
+        choice_key, code_key = jax.random.split(key)
+        logits = self.logits[jax.random.categorical(choice_key, self.weights, shape=(count,))]
+        kind = Bernoulli if logits.ndim == 2 else OneHotCategorical
+        return kind(logits=logits).sample(code_key).reshape(count, -1).astype(logits.dtype)

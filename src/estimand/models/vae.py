@@ -1,4 +1,4 @@
-"""The variational autoencoder (Kingma and Welling, 2014): four parts, and what joins them."""
+"""The variational autoencoder (Kingma and Welling, 2014): five parts, and what joins them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,10 +7,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Normal
+from numpyro.distributions import Distribution
 
+from estimand.gradients import smooth
 from estimand.models.likelihoods import Likelihood
-from estimand.models.priors import Prior, softly_bounded
+from estimand.models.posteriors import Continuous, Posterior
+from estimand.models.priors import Prior
 from estimand.networks.architectures import Shape, from_planes, to_planes
 
 
@@ -22,15 +24,15 @@ class Terms(NamedTuple):
 
 
 class Standardised(eqx.Module):
-    """An encoder that sees images less their mean, over their spread. Neither is learnt."""
+    """A network that sees its inputs less their mean, over their spread. Neither is learnt."""
 
     network: Callable[[Array], Array]
     centre: Array
     spread: Array
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, inputs: Array) -> Array:
         centre, spread = jax.lax.stop_gradient((self.centre, self.spread))
-        return self.network((images - centre[None]) / spread)
+        return self.network((inputs - centre[None]) / spread)
 
 
 class VAE(eqx.Module):
@@ -41,18 +43,19 @@ class VAE(eqx.Module):
     prior: Prior
     likelihood: Likelihood
     shape: Shape = eqx.field(static=True)
+    family: Posterior = eqx.field(default_factory=Continuous)
 
-    def posterior(self, images: Array) -> Normal:
-        """q(z | x), of shape (n, latents)."""
-        mean, log_scale = jnp.split(self.encoder(images), 2, axis=1)
-        return Normal(mean, jnp.exp(softly_bounded(log_scale, 8.0)), validate_args=False)
+    def posterior(self, images: Array) -> Distribution:
+        """q(z | x), with the batch shape (n, latents)."""
+        return self.family(self.encoder(images))
 
-    def terms(self, images: Array, posterior: Normal, codes: Array) -> Terms:
-        """Score `codes`, of shape (samples, n, latents)."""
+    def terms(self, images: Array, posterior: Distribution, draws: Array) -> Terms:
+        """Score `draws` of the posterior, of shape (samples, n, ...)."""
+        log_q = jax.vmap(posterior.log_prob)(draws).sum(axis=-1)
+        codes = draws.reshape(*log_q.shape, -1).astype(images.dtype)
         outputs = self.decoder(codes.reshape(-1, codes.shape[-1]))
-        outputs = outputs.reshape(*codes.shape[:2], *outputs.shape[1:])
-        log_q = jax.vmap(posterior.log_prob)(codes).sum(axis=-1)
-        log_likelihood = self.likelihood.log_prob(outputs, to_planes(images)[None])
+        outputs = outputs.reshape(*log_q.shape, *outputs.shape[1:])
+        log_likelihood = smooth(self.likelihood.log_prob)(outputs, to_planes(images)[None])
         return Terms(-log_likelihood, log_q - self.prior.log_prob(codes))
 
     def decode(self, codes: Array, noise_key: Array | None = None) -> Array:

@@ -14,7 +14,7 @@ from estimand.networks.architectures import Shape, to_planes
 
 
 class CustomEncoder(eqx.Module):
-    """`network(image)` gives the means and then the log scales, as one vector or as a pair."""
+    """`network(image)` gives the parameters of the posterior, in one array or in several."""
 
     network: Callable[[Array], Any]
 
@@ -22,14 +22,14 @@ class CustomEncoder(eqx.Module):
         parts = jax.tree.leaves(jax.vmap(self.network)(images))
         return jnp.concatenate([part.reshape(len(images), -1) for part in parts], axis=1)
 
-    def count_latents(self, shape: Shape) -> int:
+    def count_latents(self, shape: Shape, each: int) -> int:
         (outputs,) = _output_shape(self, shape, "encoder", f"one image of shape {shape}")
-        if outputs % 2:
+        if outputs % each:
             raise InputError(
-                f"The encoder must return a mean and a log scale for each latent, so an even "
-                f"number of values; it returned {outputs}."
+                f"The encoder must return {each} values for each latent: a mean and a log scale, "
+                f"or else a logit for each category. It returned {outputs} in all."
             )
-        return outputs // 2
+        return outputs // each
 
 
 class CustomDecoder(eqx.Module):
@@ -43,9 +43,9 @@ class CustomDecoder(eqx.Module):
         # A plane that the network does not give is left to the likelihood's learnt offset.
         return jnp.pad(planes, ((0, 0), (0, self.shape[2] - planes.shape[1]), (0, 0)))
 
-    def check(self, latents: int, channels: int) -> None:
-        given = f"one code of {latents} latents"
-        found = _output_shape(jax.vmap(self.network), (latents,), "decoder", given)
+    def check(self, length: int, channels: int) -> None:
+        given = f"one code of {length} values"
+        found = _output_shape(jax.vmap(self.network), (length,), "decoder", given)
         height, width, planes = self.shape
         wanted = sorted({(height, width, channels), (height, width, planes)})
         flat = [(math.prod(shape),) for shape in wanted]

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from estimand.estimate import Estimate
 from estimand.report.pictures import Picture
 
 # The ten strong colours, and then their pale twins. The greys are kept for the unlabelled.
@@ -31,10 +32,8 @@ def line_chart(
         for colour, values in zip(COLOURS, lines.values(), strict=False):
             axes.plot(x, values, color=colour, marker=".")
         axes.axvline(mark, color="#555555", linestyle=":")
-        axes.set_title(title, loc="left", fontsize=11)
         axes.set_xlabel(x_name)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        _tidy(axes, title)
         _skip_the_start(axes, np.array(list(lines.values())))
     legend = list(zip(COLOURS, next(iter(panels.values())), strict=False))
     return _picture(figure, ", ".join(panels), legend)
@@ -63,6 +62,34 @@ def scatter_chart(points: np.ndarray, labels: np.ndarray | None) -> Picture:
     )
     axes.set_axis_off()
     return _picture(figure, "A map of the codes", legend)
+
+
+def dot_chart(names: Sequence[str], panels: Mapping[str, Sequence[Estimate]]) -> Figure:
+    """A row for each name, on a log scale. A bar reaches one error to each side of its dot."""
+    figure = Figure((2.2 + 2.4 * len(panels), 0.9 + 0.3 * len(names)), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, column) in zip(grid, panels.items(), strict=True):
+        values, errors = np.array([(each.value, each.stderr or 0) for each in column]).T
+        rows, shown = np.arange(len(names)), values > 0
+        axes.errorbar(values[shown], rows[shown], xerr=errors[shown], fmt="o", color=COLOURS[0])
+        for row in rows[~shown]:  # A log scale has no place for these.
+            axes.text(
+                0.02, row, f"{values[row]:g}", transform=axes.get_yaxis_transform(), va="center"
+            )
+        if shown.any():
+            axes.set_xscale("log")
+            axes.set_xlim(values[shown].min() / 4, values[shown].max() * 4)
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
+        _tidy(axes, title)
+    grid[0].set_yticks(range(len(names)), names, parse_math=False)
+    grid[0].set_ylim(len(names) - 0.5, -0.5)
+    return figure
+
+
+def _tidy(axes: Axes, title: str) -> None:
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
 
 
 def _skip_the_start(axes: Axes, lines: np.ndarray) -> None:

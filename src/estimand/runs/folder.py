@@ -13,7 +13,7 @@ from estimand.storage.files import must_be_whole
 from estimand.storage.folders import read_manifest
 from estimand.training.history import History
 
-FORMAT, FORMAT_VERSION = "estimand run", 1
+FORMAT, FORMAT_VERSION = "estimand run", 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"  # Written once training is over, so it marks a finished run.

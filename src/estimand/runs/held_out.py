@@ -66,5 +66,5 @@ def hold_out(vae: VAE, dataset: Dataset) -> HeldOut:
         "training_negative_elbo": Estimate.of_mean(scores.negative_elbo, NATS),
         "baseline_bits_per_dim": bits_per_dim(baseline, math.prod(vae.shape)),
     }
-    codes, labels = scores.code_mean[:MAP_POINTS], few[:MAP_POINTS].labels
+    codes, labels = scores.code_mean.reshape(len(few), -1)[:MAP_POINTS], few[:MAP_POINTS].labels
     return HeldOut(dataset.test, dataset.seen, yardsticks, codes, labels)

@@ -1,6 +1,7 @@
 """A VAE as the training loop sees it."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from estimand.gradients.estimators import Score
 from estimand.models.objectives import Bound
 from estimand.models.vae import VAE
+from estimand.runs.estimators import code_estimator
 from estimand.runs.recipe import Recipe
 from estimand.training.compiling import compiled, seeded_key
 from estimand.training.descent import Descent, Figures
@@ -21,11 +24,14 @@ VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run 
 
 
 def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
-    bound = Bound(recipe.bound_samples, recipe.beta, recipe.warm_up)
+    bound = judge = Bound(recipe.bound_samples, recipe.beta, recipe.warm_up)
+    if recipe.estimator:
+        bound = replace(bound, estimator=code_estimator(recipe.estimator, vae.shape, recipe.seed))
+        judge = replace(bound, estimator=lambda image: Score())  # True draws, and one run.
     fixed = eqx.filter(vae, eqx.is_inexact_array, inverse=True)
 
-    def loss(weights: Any, key: Array, pixels: Array, progress: Any) -> tuple[Array, Figures]:
-        return bound(eqx.combine(weights, fixed), key, pixels, progress)
+    def loss(weights: Any, *arguments: Any) -> tuple[Array, tuple[Any, Figures]]:
+        return bound(eqx.combine(weights, fixed), *arguments)
 
     area = math.prod(vae.shape[:2])
     room = DENSE_MICRO_BATCH if recipe.network == "dense" else MICRO_BATCH_PIXELS // area
@@ -39,7 +45,7 @@ def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
     @compiled
     def validation_figures(weights: Any, key: Array, blocks: Array) -> Figures:
         def on(inputs: tuple[Array, Array]) -> Figures:
-            value, figures = loss(weights, *inputs, 1.0)
+            value, (_, figures) = judge(eqx.combine(weights, fixed), None, *inputs)
             return figures | {"loss": value}
 
         return jax.lax.map(on, (jax.random.split(key, len(blocks)), blocks))
@@ -50,5 +56,8 @@ def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
         return {name: float(np.mean(np.asarray(values))) for name, values in figures.items()}
 
     return Learner(
-        descent.start(vae), partial(descent.step, loss), lambda state: state.weights, validate
+        descent.start(vae, bound.start(vae)),
+        partial(descent.step, loss),
+        lambda state: state.weights,
+        validate,
     )

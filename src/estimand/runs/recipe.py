@@ -5,19 +5,20 @@ choices themselves, so a later change of rule leaves stored runs as they are.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from operator import mul
 from typing import Any
 
 from estimand.errors import InputError
 from estimand.networks.architectures import Convolutional, Dense, Shape
-from estimand.runs.settings import Settings
+from estimand.runs.settings import DISCRETE, Settings
 from estimand.training.budget import Budget
 
 DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
 BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
 MAX_DENSE_VALUES = 128 * 128 * 3
+DISCRETE_BITS = 64  # What a discrete code can hold, by default.
 DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
 
 
@@ -43,6 +44,9 @@ class Recipe:
     lanes: int
     learning_rate: float
     weight_decay: float
+    # Format version 1 has none of these, as all its codes are continuous.
+    categories: int | None = None
+    estimator: str | None = None
 
     @property
     def budget(self) -> Budget:
@@ -74,6 +78,11 @@ def choose_recipe(
     small = height * width <= (64 if likelihood == "bernoulli" else 32) ** 2
     network = asked.network or ("dense" if channels == 1 and small else "conv")
 
+    discrete, samples = asked.model in DISCRETE, asked.bound_samples or 1
+    if discrete and not asked.latents:
+        bits = min(DISCRETE_BITS, math.prod(shape))
+        asked = replace(asked, latents=math.ceil(bits / math.log2(asked.categories or 2)))
+
     architecture: Dense | Convolutional
     if network == "dense":
         if math.prod(shape) > MAX_DENSE_VALUES:
@@ -86,7 +95,7 @@ def choose_recipe(
         architecture, batch_size, learning_rate = _dense(views, count)
         latents = asked.latents or min(24 if views < BRIEF_VIEWS else 32, math.prod(shape))
     else:
-        local = likelihood != "bernoulli" and not custom
+        local = likelihood != "bernoulli" and not custom and not discrete
         cell, local, latents = _cells(shape, asked.latents, local)
         architecture = _convolutional(cell, max(height, width), local, count, views)
         batch_size, learning_rate = 32, 2e-3
@@ -111,12 +120,19 @@ def choose_recipe(
         latents=latents,
         beta=asked.beta or 1.0,
         warm_up=0.3 if views < BRIEF_VIEWS else 0.1,
-        bound_samples=asked.bound_samples or 1,
+        bound_samples=samples,
         batch_size=batch_size,
         lanes=1 if views < BRIEF_VIEWS else 2,  # A second lane takes time to compile.
         learning_rate=learning_rate,
         weight_decay=min(1.0, batch_size / (count * learning_rate * DECAY_EPOCHS)),
+        categories=asked.categories,
+        estimator=asked.estimator or (_estimator(asked.categories, samples) if discrete else None),
     )
+
+
+def _estimator(categories: int | None, samples: int) -> str:
+    """The unbiased one that measures best."""
+    return "vimco" if samples > 1 else "leave-one-out" if categories else "disarm"
 
 
 def default_minutes(values: int) -> float:

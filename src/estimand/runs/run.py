@@ -77,18 +77,22 @@ class Run:
         return pixels
 
     def encode(self, images: ImageSource) -> np.ndarray:
-        """The mean of each image's posterior, as float32 (n, latents)."""
+        """The mean of each image's posterior, as float32 (n, latents).
+
+        For discrete codes those are probabilities, of which a categorical latent has several.
+        """
         pixels = self.prepare(images).pixels
         return in_blocks(
             lambda block, _: _encode(self.model, block), pixels, block_size(self.model)
         )
 
     def decode(self, codes: ArrayLike) -> np.ndarray:
-        """The image for each of `codes`, of shape (n, latents)."""
-        codes, latents = np.asarray(codes, np.float32), self.manifest.recipe.latents
-        if codes.shape[1:] != (latents,) or not len(codes) or not np.isfinite(codes).all():
+        """The image for each of `codes`, shaped as `encode` gives them."""
+        codes = np.asarray(codes, np.float32)
+        length = self.manifest.recipe.latents * self.model.family.width
+        if codes.shape[1:] != (length,) or not len(codes) or not np.isfinite(codes).all():
             raise InputError(
-                f"Codes must be finite and of shape (n, {latents}), as encode gives them; "
+                f"Codes must be finite and of shape (n, {length}), as encode gives them; "
                 f"got shape {codes.shape}."
             )
         return in_blocks(lambda block, _: _decode(self.model, block), codes, block_size(self.model))
@@ -236,7 +240,7 @@ def _sample(vae: VAE, key: Array, number: Array, count: int, noise: bool) -> Arr
 
 @compiled
 def _encode(vae: VAE, pixels: Array) -> Array:
-    return vae.posterior(pixels / np.float32(255)).mean
+    return vae.posterior(pixels / np.float32(255)).mean.reshape(len(pixels), -1)
 
 
 @compiled

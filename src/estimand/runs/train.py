@@ -15,7 +15,7 @@ from estimand.errors import InputError
 from estimand.models.vae import VAE
 from estimand.networks.custom import CustomEncoder
 from estimand.runs import folder as files
-from estimand.runs.building import build_vae, custom_parts
+from estimand.runs.building import build_vae, custom_parts, posterior_family
 from estimand.runs.dataset import Dataset, gather
 from estimand.runs.folder import Manifest, library_versions
 from estimand.runs.held_out import hold_out
@@ -48,6 +48,8 @@ def train(
     prior: str | None = None,
     network: str | None = None,
     latents: int | None = None,
+    categories: int | None = None,
+    estimator: str | None = None,
     beta: float | None = None,
     bound_samples: int | None = None,
     batch_size: int | None = None,
@@ -63,7 +65,7 @@ def train(
 
     Args:
         images: Anything that `load_images` reads, with its `labels`, `size` and `value_range`.
-        model: "vae" (the default), "iwae" or "beta-vae".
+        model: "vae" (the default), "iwae", "beta-vae", "bernoulli-vae" or "categorical-vae".
         out: A new folder for the run, its checkpoints and its report. Without one nothing is
             written until `run.save`.
         minutes: The time for training, compilation included. By default 0.6 to 5, by the data.
@@ -71,11 +73,13 @@ def train(
         test: The images to evaluate on. By default the source's own, or else a tenth of it.
         resume: Go on with the run in `out`. Settings that are left out keep their stored values.
         likelihood: "bernoulli" (the default for binary images), "logistic" or "gaussian".
-        prior: "mixture" (the default) or "normal".
+        prior: "mixture" (the default) or "normal", which for discrete codes is "uniform".
         network: "dense" (the default for small grey images) or "conv".
+        categories: How many values each latent of "categorical-vae" can take.
+        estimator: How the gradient gets past a discrete code, by name. Unbiased by default.
         beta: The weight of the rate in the objective.
         bound_samples: Draws of the code for each image. More than one gives the IWAE bound.
-        encoder: Your own Equinox module, from an image to its latents' means and log scales.
+        encoder: Your own Equinox module, from an image to its posterior's parameters.
         decoder: Your own Equinox module, from a code to an image.
         evaluate: Whether to measure the model and write the report. See `Run.evaluate` for
             `nll_samples` and `nll_images`.
@@ -93,6 +97,8 @@ def train(
         prior=prior,
         network=network,
         latents=latents,
+        categories=categories,
+        estimator=estimator,
         beta=beta,
         bound_samples=bound_samples,
         batch_size=batch_size,
@@ -101,6 +107,8 @@ def train(
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
     stored = run_to_resume(folder, resume)
+    if not stored:
+        settings.with_model_defaults()  # Refuses a mismatch before the images are read.
     like = stored.preparation if stored else None
     dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
     if stored:
@@ -131,7 +139,8 @@ def train(
 def _new_manifest(settings: Settings, dataset: Dataset, encoder: Any, decoder: Any) -> Manifest:
     preparation, record = dataset.images.preparation, dataset.record
     if encoder is not None:
-        latents = CustomEncoder(encoder).count_latents(preparation.shape)
+        family = posterior_family(settings.model, settings.with_model_defaults().categories)
+        latents = CustomEncoder(encoder).count_latents(preparation.shape, family.outputs)
         if settings.latents not in (None, latents):
             raise InputError(
                 f"latents is {settings.latents}, but the encoder gives {latents}. Leave it out."

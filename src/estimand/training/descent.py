@@ -15,7 +15,7 @@ import optax
 from jax import Array
 
 Figures = dict[str, Array]
-Loss = Callable[[Any, Array, Array, Array], tuple[Array, Figures]]
+Loss = Callable[[Any, Any, Array, Array, Array], tuple[Array, tuple[Any, Figures]]]
 WARM_UP_STEPS = 30
 
 
@@ -27,6 +27,7 @@ class Clock(NamedTuple):
 class DescentState(NamedTuple):
     weights: Any
     moments: Any
+    memory: Any = None  # What the loss keeps from one call to the next, such as a baseline.
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,20 @@ class Descent:
     micro_batch: int
     lanes: int = 2
 
-    def start(self, model: Any) -> DescentState:
+    def start(self, model: Any, memory: Any = None) -> DescentState:
         weights = eqx.filter(model, eqx.is_inexact_array)
         shapes = jax.eval_shape(self._adam().init, weights)
-        return DescentState(weights, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
+        moments = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes)
+        return DescentState(weights, moments, memory)
 
     def step(
         self, loss: Loss, state: DescentState, batch: Array, key: Array, clock: Clock
     ) -> tuple[DescentState, Figures]:
-        """`loss(weights, key, batch, progress)` returns a mean over the batch, and figures.
+        """`loss(weights, memory, key, batch, progress)` returns (its mean, (memory, figures)).
 
         If the loss, a figure or the gradient is not finite, the weights stay as they are.
         """
-        gradient, figures = self._gradient(loss, state.weights, batch, key, clock.progress)
+        memory, gradient, figures = self._gradient(loss, state, batch, key, clock.progress)
         norm = jnp.sqrt(sum(jnp.vdot(part, part) for part in jax.tree.leaves(gradient)))
         figures["gradient_norm"] = norm
         # Zeroing the step is cheaper than choosing between two whole states, which copies both.
@@ -64,7 +66,10 @@ class Descent:
         updates, moments = self._adam().update(direction, state.moments, state.weights)
         schedule = jnp.minimum(1, (clock.step + 1) / WARM_UP_STEPS) * (1 - clock.progress)
         rate = jnp.where(finite, self.learning_rate * schedule, 0)
-        return DescentState(optax.tree.add_scale(state.weights, -rate, updates), moments), figures
+        weights = optax.tree.add_scale(state.weights, -rate, updates)
+        return DescentState(
+            weights, moments, optax.tree.where(finite, memory, state.memory)
+        ), figures
 
     def _adam(self) -> optax.GradientTransformation:
         return optax.chain(
@@ -75,35 +80,39 @@ class Descent:
         )
 
     def _gradient(
-        self, loss: Loss, weights: Any, batch: Array, key: Array, progress: Array
-    ) -> tuple[Any, Figures]:
+        self, loss: Loss, state: DescentState, batch: Array, key: Array, progress: Array
+    ) -> tuple[Any, Any, Figures]:
         @jax.jit  # Traced once for all the lanes.
-        def on(key: Array, part: Array) -> tuple[Any, Figures]:
-            (value, figures), gradient = jax.value_and_grad(loss, has_aux=True)(
-                weights, key, part, progress
+        def on(memory: Any, key: Array, part: Array) -> tuple[Any, Any, Figures]:
+            (value, (memory, figures)), gradient = jax.value_and_grad(loss, has_aux=True)(
+                state.weights, memory, key, part, progress
             )
-            return gradient, figures | {"loss": value}
+            return memory, gradient, figures | {"loss": value}
 
         if jax.default_backend() != "cpu":
-            return on(key, batch)
+            return on(state.memory, key, batch)
         lanes = math.gcd(self.lanes, len(batch))
         size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % (n * lanes) == 0)
         parts = batch.reshape(-1, lanes, size, *batch.shape[1:])
         keys = jax.random.split(key, parts.shape[:2])
 
-        def side_by_side(keys: Array, parts: Array) -> tuple[Any, Figures]:
-            # Written out, not vmapped: independent lanes let XLA keep more cores busy.
-            results = [on(keys[lane], parts[lane]) for lane in range(lanes)]
-            return jax.tree.map(lambda *terms: reduce(add, terms) * (size / len(batch)), *results)
+        def side_by_side(memory: Any, keys: Array, parts: Array) -> tuple[Any, Any, Figures]:
+            results = []
+            for lane in range(lanes):  # Not vmapped: independent lanes keep more cores busy.
+                memory, *result = on(memory, keys[lane], parts[lane])
+                results.append(result)
+            share = size / len(batch)
+            return memory, *jax.tree.map(lambda *terms: reduce(add, terms) * share, *results)
 
-        def accumulate(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
-            gradient, figures = side_by_side(*inputs)
-            return optax.tree.add(total, gradient), figures
+        def accumulate(carry: tuple[Any, Any], inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
+            memory, gradient, figures = side_by_side(carry[0], *inputs)
+            return (memory, optax.tree.add(carry[1], gradient)), figures
 
         if len(parts) == 1:
-            return side_by_side(keys[0], parts[0])
-        gradient, figures = jax.lax.scan(accumulate, optax.tree.zeros_like(weights), (keys, parts))
-        return gradient, jax.tree.map(jnp.sum, figures)
+            return side_by_side(state.memory, keys[0], parts[0])
+        start = state.memory, optax.tree.zeros_like(state.weights)
+        (memory, gradient), figures = jax.lax.scan(accumulate, start, (keys, parts))
+        return memory, gradient, jax.tree.map(jnp.sum, figures)
 
 
 def _layer_weights(weights: Any) -> Any:

@@ -1,0 +1,62 @@
+"""What a distribution's own structure says about whether its draws can be scored."""
+
+from typing import Any
+
+import jax
+from numpyro.distributions import (
+    Delta,
+    Distribution,
+    MaskedDistribution,
+    TransformedDistribution,
+    constraints,
+)
+from numpyro.distributions.constraints import Constraint
+
+
+def support_bounds(distribution: Distribution) -> list[Any]:
+    """Every value that could set a bound of the support, here or in any part of it."""
+    if isinstance(distribution, Delta):
+        return [distribution.v]
+    bounds = jax.tree.leaves(distribution.support)
+    if isinstance(distribution, TransformedDistribution):
+        # NumPyro calls the support of a shifted Exponential "real", so follow the chain.
+        bounded = not _is_unbounded(distribution.base_dist.support)
+        for transform in distribution.transforms:
+            bounds += jax.tree.leaves(transform) if bounded else []
+            bounded = bounded or not _is_unbounded(transform.codomain)
+    return bounds + [bound for part in _parts(distribution) for bound in support_bounds(part)]
+
+
+def fixed_range(distribution: Distribution) -> tuple[float, float]:
+    """Limits on every element of a draw, where the support gives them as plain numbers."""
+    support = _of_an_element(distribution.support)
+    if isinstance(support, type(constraints.simplex)):
+        return 0.0, 1.0
+    low, high = (getattr(support, name, None) for name in ("lower_bound", "upper_bound"))
+    return (
+        low if isinstance(low, int | float) else -float("inf"),
+        high if isinstance(high, int | float) else float("inf"),
+    )
+
+
+def is_masked(distribution: Distribution) -> bool:
+    return isinstance(distribution, MaskedDistribution) or any(map(is_masked, _parts(distribution)))
+
+
+def _parts(distribution: Distribution) -> list[Distribution]:
+    """The distributions that this one is directly made from."""
+
+    def is_part(node: object) -> bool:
+        return node is not distribution and isinstance(node, Distribution)
+
+    return list(filter(is_part, jax.tree.leaves(distribution, is_leaf=is_part)))
+
+
+def _of_an_element(support: Constraint) -> Constraint:
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support
+
+
+def _is_unbounded(support: Constraint) -> bool:
+    return isinstance(_of_an_element(support), type(constraints.real))
