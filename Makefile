@@ -17,7 +17,7 @@ lint: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-# make bench MNIST=folder FASHION=folder, each holding the four IDX files. It takes about 40 minutes.
+# make bench MNIST=folder FASHION=folder, each holding the four IDX files. It takes about 80 minutes.
 bench: $(UV)
 	@test -d "$(MNIST)" -a -d "$(FASHION)" || { echo "Usage: make bench MNIST=folder FASHION=folder"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
@@ -25,6 +25,9 @@ bench: $(UV)
 	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
 	$(RUN) python benchmarks/priors.py "$(MNIST)" "$(FASHION)"
 	$(RUN) python benchmarks/footprint.py
+	$(RUN) --group peers python benchmarks/gradient_peers.py "$(MNIST)"
+	$(RUN) python benchmarks/gradient_overhead.py "$(MNIST)"
+	$(RUN) python benchmarks/discrete_vaes.py "$(MNIST)"
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -52,7 +52,7 @@ def belief_network(g, theta, images, estimator=None):
 
 
 def belief_problem(mnist, steps):
-    """The parameters after some steps of Adam, and a batch of binarised images."""
+    """The parameters after some steps of Adam, and batches of binarised images."""
     rng = np.random.default_rng(0)
     grey = es.load_images(mnist).pixels[:20_000].reshape(-1, BATCH, 784) / 255
     batches = np.float32(rng.random(grey.shape) < grey)
@@ -74,4 +74,4 @@ def belief_problem(mnist, steps):
     moments = adam.init(theta)
     for number in range(steps):
         theta, moments = step(theta, moments, number, batches[number % len(batches)])
-    return jax.device_get(theta), batches[0]
+    return jax.device_get(theta), batches

@@ -128,7 +128,8 @@ def compile_seconds(estimator, steps):
 
 if __name__ == "__main__":
     describe_machine()
-    toy, belief, robot = independent_problem(), belief_problem(sys.argv[1], 0), control_problem()
+    theta, batches = belief_problem(sys.argv[1], 0)
+    toy, belief, robot = independent_problem(), (theta, batches[0]), control_problem()
     header("Program", "Estimator", "Engine, ms", "By hand, ms", "Ratio")
     for title, program, estimator, by_hand, problem in (
         ("100 latents", independent, LeaveOneOut(4), independent_by_hand, toy),

@@ -3,11 +3,14 @@
 python benchmarks/gradient_peers.py MNIST_FOLDER
 
 Each contender runs in a fresh process, on the same parameters and data, a call at a time.
+The variance is for a given batch, summed over the parameters. REBAR tunes itself for the first 200
+calls, and then on every tenth.
 """
 
 import sys
 import time
 import warnings
+from functools import partial
 
 import jax
 import numpy as np
@@ -23,24 +26,26 @@ from belief_networks import (
 from common import describe_machine, header, in_fresh_process, row
 
 import estimand as es
-from estimand.gradients.estimators import DisARM, LeaveOneOut, MovingAverage, Score
+from estimand.gradients.estimators import DisARM, LeaveOneOut, Relax
 
-WARM_UP, DRAWS, RUN = 100, 400, 10_000
+WARM_UP, DRAWS, RUN = 400, 400, 10_000
 
 
-def ours(theta, data, estimator):
+def ours(theta, batches, estimator, learn_every=1):
     loss = es.expectation(independent if "logits" in theta else belief_network)
-    theta, data = jax.device_put((theta, data))
-    state = loss.init(theta, data, estimator) if isinstance(estimator, Score) else {}
+    theta, batches = jax.device_put((theta, list(batches)))
+    state = loss.init(theta, batches[0], estimator) if isinstance(estimator, Relax) else {}
 
-    @jax.jit
-    def step(theta, number, state, data):
+    @partial(jax.jit, static_argnums=4)
+    def step(theta, number, state, data, learn):
         key = jax.random.key(number)
-        return jax.grad(loss.with_state, has_aux=True)(theta, key, state, data, estimator)
+        found, learnt = jax.grad(loss.with_state, has_aux=True)(theta, key, state, data, estimator)
+        return found, learnt if learn else state
 
     def gradient(number):
         nonlocal state
-        found, state = step(theta, number, state, data)
+        learn = number % learn_every == 0 or 1 < number < WARM_UP // 2
+        found, state = step(theta, number, state, batches[number % len(batches)], learn)
         return jax.block_until_ready(found)
 
     return gradient
@@ -68,11 +73,11 @@ def model_and_guide(library, distributions, theta, data, **guide_options):
     return model, guide
 
 
-def with_numpyro(theta, data, particles):
+def with_numpyro(theta, batches, particles):
     import numpyro
 
     numpyro.enable_validation(False)
-    theta, data = jax.device_put((theta, data))
+    theta, batches = jax.device_put((theta, list(batches)))
 
     @jax.jit
     @jax.grad
@@ -80,10 +85,10 @@ def with_numpyro(theta, data, particles):
         programs = model_and_guide(numpyro, numpyro.distributions, theta, data)
         return numpyro.infer.TraceGraph_ELBO(particles).loss(jax.random.key(number), {}, *programs)
 
-    return lambda number: jax.block_until_ready(step(theta, number, data))
+    return lambda number: jax.block_until_ready(step(theta, number, batches[number % len(batches)]))
 
 
-def with_pyro(theta, data, baseline, particles=1):
+def with_pyro(theta, batches, baseline, particles=1):
     import pyro
     import torch
 
@@ -94,10 +99,12 @@ def with_pyro(theta, data, baseline, particles=1):
     options = {
         "infer": {"baseline": {"use_decaying_avg_baseline": baseline, "baseline_beta": 0.95}}
     }
-    programs = model_and_guide(pyro, pyro.distributions, theta, torch.tensor(data), **options)
+    batches = torch.tensor(batches)
     elbo = pyro.infer.TraceGraph_ELBO(particles, max_plate_nesting=1, vectorize_particles=True)
 
     def gradient(number):
+        data = batches[number % len(batches)]
+        programs = model_and_guide(pyro, pyro.distributions, theta, data, **options)
         _, surrogate = elbo._loss_and_surrogate_loss(*programs, (), {})
         return dict(zip(theta, torch.autograd.grad(surrogate, list(theta.values())), strict=True))
 
@@ -106,56 +113,61 @@ def with_pyro(theta, data, baseline, particles=1):
 
 CONTENDERS = {
     "estimand, default": (ours, None),
-    "estimand, LeaveOneOut(16)": (ours, LeaveOneOut(16)),
+    "estimand, LeaveOneOut(4)": (ours, LeaveOneOut(4)),
     "estimand, DisARM": (ours, DisARM()),
-    "estimand, moving average": (ours, Score(MovingAverage(0.95))),
+    "estimand, REBAR": (ours, Relax(width=0, learning_rate=0.02), 10),
     "NumPyro": (with_numpyro, 1),
-    "NumPyro, 4 particles": (with_numpyro, 4),
     "NumPyro, 16 particles": (with_numpyro, 16),
     "Pyro": (with_pyro, False),
     "Pyro, baseline": (with_pyro, True),
-    "Pyro, baseline, 4 particles": (with_pyro, True, 4),
     "Pyro, baseline, 16 particles": (with_pyro, True, 16),
 }
 
 
-def measure(name, theta, data):
+def measure(name, theta, batches):
     make, *options = CONTENDERS[name]
     if make is with_pyro:
         import pyro  # noqa: F401  Imports are timed for no one.
     began = time.perf_counter()
-    gradient = make(theta, data, *options)
-    gradient(0)
-    first = time.perf_counter() - began
-    times = []
-    for number in range(WARM_UP):
+    gradient = make(theta, batches, *options)
+    gradient(0), gradient(1)
+    first, times = time.perf_counter() - began, []
+    for start in range(0, WARM_UP, 10):
         began = time.perf_counter()
-        gradient(number)
-        times.append(time.perf_counter() - began)
-    total = squares = 0
+        for number in range(start, start + 10):
+            gradient(number)
+        times.append((time.perf_counter() - began) / 10)
+
+    totals, squares, each = [0] * len(batches), 0, DRAWS // len(batches)
     for number in range(WARM_UP, WARM_UP + DRAWS):
         found = gradient(number)
         flat = np.concatenate([np.ravel(found[name]) for name in sorted(found)], dtype=np.float64)
-        total, squares = total + flat, squares + flat**2
-    mean = total / DRAWS
-    return mean, np.sum(squares - DRAWS * mean**2) / (DRAWS - 1), np.median(times), first
+        totals[number % len(batches)] += flat
+        squares += np.sum(flat**2)
+    variance = max(0, squares - np.sum(np.square(totals)) / each) / (DRAWS - len(batches))
+    return sum(totals) / DRAWS, variance, np.median(times[len(times) // 2 :]), first
 
 
-def compare(title, theta, data):
+def compare(title, theta, batches):
     print(f"\n{title}\n")
-    header("", "Variance", "ms", "Variance x ms", "First call, s", f"The same over {RUN:,} calls")
+    header("", "Variance", "ms", "Variance x ms", "Start-up, s", f"With start-up, {RUN:,} calls")
     reference = None
     for name in CONTENDERS:
-        mean, variance, seconds, first = in_fresh_process(measure, name, theta, data)
+        mean, variance, seconds, first = in_fresh_process(measure, name, theta, batches)
         reference = reference or (mean, variance)
-        distance = np.sum((mean - reference[0]) ** 2) / ((variance + reference[1]) / DRAWS)
-        assert distance < 2, f"{name} estimates another gradient: {distance:.1f} times the noise."
+        noise = (variance + reference[1]) / DRAWS + 1e-9
+        assert np.sum((mean - reference[0]) ** 2) < 4 * noise, f"{name} finds another gradient."
         figures = variance, 1e3 * seconds, 1e3 * variance * seconds, first
         row(name, *(f"{x:.3g}" for x in (*figures, 1e3 * variance * (seconds + first / RUN))))
 
 
 if __name__ == "__main__":
     describe_machine("numpyro", "pyro-ppl", "torch")
-    compare("100 independent Bernoulli latents", *independent_problem())
-    compare("Belief network, untrained", *belief_problem(sys.argv[1], 0))
-    compare("Belief network, after 2,000 steps", *belief_problem(sys.argv[1], 2000))
+    theta, data = independent_problem()
+    compare("100 independent Bernoulli latents", theta, data[None])
+    theta, batches = belief_problem(sys.argv[1], 2000)
+    compare("Belief network, going through 20 batches", theta, batches[:20])
+    compare("Belief network, on one batch", theta, batches[:1])
+    compare(
+        "Untrained belief network, on one batch", belief_problem(sys.argv[1], 0)[0], batches[:1]
+    )

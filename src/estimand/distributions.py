@@ -11,8 +11,6 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, ExpandedDistribution, Independent, constraints
 from numpyro.distributions.util import promote_shapes
 
-CERTAIN = 1e30  # Stands for an infinite logit, which would give NaN when multiplied by 0.
-
 
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
@@ -22,6 +20,24 @@ def softplus(x: Array) -> Array:
 
 
 softplus.defjvp(lambda x, dx: (softplus(x[0]), dx[0] * jax.nn.sigmoid(x[0])))
+
+
+@jax.custom_jvp
+def _bernoulli_log_prob(on: Array, logits: Array) -> Array:
+    # Measured from the likelier outcome, so that a rare one's chance is not rounded away.
+    likelier = logits > 0
+    return (on - likelier) * finite(logits) - jnp.log1p(
+        jnp.exp(jnp.where(likelier, -logits, logits))
+    )
+
+
+@_bernoulli_log_prob.defjvp
+def _bernoulli_slopes(at: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+    on, logits = at
+    likelier = logits > 0
+    odds = jnp.exp(jnp.where(likelier, -logits, logits))
+    slope = on - likelier + jnp.where(likelier, odds, -odds) / (1 + odds)
+    return _bernoulli_log_prob(on, logits), changes[0] * finite(logits) + changes[1] * slope
 
 
 class Bernoulli(numpyro.distributions.BernoulliLogits):
@@ -37,11 +53,11 @@ class Bernoulli(numpyro.distributions.BernoulliLogits):
         _check_one_of(self, probs, logits)
         if probs is not None:
             logits = jax.scipy.special.logit(_off_the_ends(probs, upper=True))
-        super().__init__(_finite(logits), validate_args=validate_args)
+        super().__init__(jnp.asarray(logits, float), validate_args=validate_args)
 
     def log_prob(self, value: ArrayLike) -> Array:
         on, logits = promote_shapes(jnp.asarray(value, float), self.logits)
-        return -on * softplus(-logits) - (1 - on) * softplus(logits)
+        return _bernoulli_log_prob(on, logits)
 
 
 class OneHotCategorical(Distribution):
@@ -64,7 +80,7 @@ class OneHotCategorical(Distribution):
         _check_one_of(self, probs, logits)
         if probs is not None:
             logits = jnp.log(_off_the_ends(probs, upper=False))
-        self.logits = jax.nn.log_softmax(_finite(logits))
+        self.logits = jax.nn.log_softmax(finite(jnp.asarray(logits, float)))
         super().__init__(
             self.logits.shape[:-1], self.logits.shape[-1:], validate_args=validate_args
         )
@@ -102,9 +118,9 @@ def _check_one_of(distribution: Distribution, probs: object, logits: object) -> 
         raise ValueError(f"{type(distribution).__name__} takes exactly one of probs and logits.")
 
 
-def _finite(logits: ArrayLike | None) -> Array:
-    logits = jnp.asarray(logits, float)
-    return jnp.where(jnp.isinf(logits), jnp.sign(logits) * CERTAIN, logits)
+def finite(logits: Array) -> Array:
+    """With a huge number for infinity, which would give NaN when multiplied by 0."""
+    return jnp.clip(logits, -1e30, 1e30)
 
 
 def _off_the_ends(probs: ArrayLike, upper: bool) -> Array:

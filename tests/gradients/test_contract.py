@@ -221,7 +221,7 @@ CLOSED_FORMS = {
         lambda t: OneHotCategorical(logits=jnp.stack([t, t / 2])),
         lambda z: (z[0] @ TABLE) ** 2 * (z[1] @ TABLE),
         lambda t: (jax.nn.softmax(t) @ TABLE**2) * (jax.nn.softmax(t / 2) @ TABLE),
-        ["default", "enumerate", "rebar", "relax"],
+        ["leave one out", "enumerate", "rebar", "relax"],
     ),
     "binomial": (
         lambda t: numpyro.Binomial(3, logits=t[0]),
@@ -233,7 +233,7 @@ CLOSED_FORMS = {
         lambda t: numpyro.Bernoulli(probs=0.5 + t[1]).expand([2]),
         lambda z: z[0] * z[1],
         lambda t: (0.5 + t[1]) ** 2,
-        ["default", "enumerate", "measure valued", "disarm", "rebar"],
+        ["leave one out", "enumerate", "measure valued", "disarm", "rebar"],
     ),
     "gamma": (
         lambda t: numpyro.Gamma(2 + t[0], 1 + t[1]),

@@ -10,7 +10,7 @@ from jax.scipy import special, stats
 
 import estimand as es
 from estimand.distributions import Bernoulli, Normal
-from estimand.gradients.estimators import LeaveOneOut, MeasureValued, Pathwise, Score
+from estimand.gradients.estimators import Enumerate, LeaveOneOut, MeasureValued, Pathwise, Score
 
 KEY = jax.random.key(0)
 ONES = jnp.ones(2)
@@ -152,6 +152,22 @@ def test_gradients_through_jumps_match_quadrature(name, draws, agrees):
     costs = jax.jit(jax.vmap(JUMPING[name]))(grid)
     exact = jnp.sum(costs * (grid - 0.3) * stats.norm.pdf(grid, 0.3)) * (grid[1] - grid[0])
     assert agrees(draws(jax.grad(through(JUMPING[name])), 0.3), exact)
+
+
+@pytest.mark.parametrize(
+    ("elements", "joint", "expected"),
+    [(100, False, Enumerate), (4, True, Enumerate), (5, True, LeaveOneOut)],
+)
+def test_discrete_draws_are_summed_out_if_that_takes_few_runs(elements, joint, expected):
+    def program(g, theta):
+        def element(g, logit):
+            g.cost("own", z := g.sample("z", Bernoulli(logits=logit)))
+            return z
+
+        zs = g.map("each", element, theta)
+        g.cost("joint", zs.prod() if joint else 0)
+
+    assert type(es.expectation(program).estimators(jnp.zeros(elements))["each/z"]) is expected
 
 
 def test_the_score_function_has_the_second_derivative_of_a_kink(draws, agrees):

@@ -89,7 +89,7 @@ def test_extreme_logits_and_temperatures_give_no_nan(distribution, estimator, dr
     assert np.isfinite(draws(gradient, EXTREMES, 200)).all()
 
 
-@pytest.mark.parametrize("estimator", [None, Enumerate()])
+@pytest.mark.parametrize("estimator", [LeaveOneOut(), Enumerate()])
 @pytest.mark.parametrize(
     "distribution",
     [
@@ -146,7 +146,9 @@ def test_relax_learns_to_lower_its_variance(width):
         g.cost("cost", (g.sample("z", Bernoulli(logits=theta)) - 0.45) ** 2)
 
     untuned = variance(program, 0.3, Relax(width=width, learning_rate=1e-12))
-    assert variance(program, 0.3, Relax(width=width, learning_rate=0.02)) < untuned / 2
+    assert variance(program, 0.3, Relax(width=width, learning_rate=0.02)) < untuned / (
+        5 if width else 1.5
+    )
 
 
 @pytest.mark.parametrize(

@@ -58,18 +58,19 @@ def test_the_third_derivative(draws, agrees):
     def third(f):
         return jax.grad(jax.grad(jax.grad(f)))
 
-    assert agrees(draws(third(es.expectation(coin)), 0.0), third(jax.nn.sigmoid)(0.0))
+    loss = es.expectation(lambda g, theta: coin(g, theta, LeaveOneOut()))
+    assert agrees(draws(third(loss), 0.0), third(jax.nn.sigmoid)(0.0))
 
 
 def test_the_baseline_takes_out_a_constant_cost(draws):
     hessian = jax.hessian(es.expectation(coin))
     plain, shifted = (
-        draws(lambda t, k, c=c: hessian(t, k, None, c), 0.3, 50) for c in (0.0, 100.0)
+        draws(lambda t, k, c=c: hessian(t, k, LeaveOneOut(), c), 0.3, 50) for c in (0.0, 100.0)
     )
     np.testing.assert_allclose(shifted, plain, atol=1e-4)
 
 
-@pytest.mark.parametrize("estimator", [None, Enumerate(), DisARM()])
+@pytest.mark.parametrize("estimator", [LeaveOneOut(), Enumerate(), DisARM()])
 def test_auxiliary_output_is_from_a_true_draw_and_jit_is_not_needed(estimator):
     loss = es.expectation(coin, has_aux=True)
     gradient, aux = jax.grad(loss, has_aux=True)(90.0, jax.random.PRNGKey(1), estimator)
@@ -86,7 +87,8 @@ def test_outside_jit_python_may_branch_on_constants():
 
 
 def test_under_vmap_each_theta_gets_what_it_would_alone():
-    gradient, thetas = jax.jit(jax.grad(es.expectation(coin))), jnp.array([-1.0, 0.5])
+    gradient = jax.jit(jax.grad(es.expectation(lambda g, theta: coin(g, theta, DisARM()))))
+    thetas = jnp.array([-1.0, 0.5])
     alone = [gradient(theta, KEY) for theta in thetas]
     np.testing.assert_allclose(jax.vmap(gradient, (0, None))(thetas, KEY), alone, rtol=1e-6)
 
@@ -110,7 +112,12 @@ def test_sites_elements_steps_and_keys_all_have_independent_noise():
 def test_a_scan_is_traced_the_same_at_any_length():
     def size(steps):
         def program(g, theta):
-            g.scan("s", lambda g, z, _: (coin(g, theta + z)["z"], None), 0.0, length=steps)
+            g.scan(
+                "s",
+                lambda g, z, _: (coin(g, theta + z, LeaveOneOut())["z"], None),
+                0.0,
+                length=steps,
+            )
 
         return str(jax.make_jaxpr(jax.grad(es.expectation(program)))(0.3, KEY)).count(" = ")
 

@@ -110,9 +110,9 @@ def test_a_damaged_or_foreign_folder_is_named(trained, tmp_path, damage, message
         es.load(tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["dense", "conv"])
-def test_runs_of_format_version_1_still_open(name):
-    folder = Path(__file__).parent / "stored" / f"version-1-{name}"
+@pytest.mark.parametrize("name", ["1-dense", "1-conv", "2-bernoulli", "2-categorical"])
+def test_runs_of_every_format_version_still_open(name):
+    folder = Path(__file__).parent / "stored" / f"version-{name}"
     run = es.load(folder)
     expected = np.load(folder / "expected.npz")
     np.testing.assert_allclose(run.encode(run.held_out.images), expected["codes"], atol=1e-3)

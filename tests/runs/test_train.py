@@ -48,7 +48,7 @@ def test_resuming_needs_the_same_images_and_settings(trained, bars, tmp_path):
         ({"size": 100_000}, "size must be a whole number from 1 to 512"),
         ({"resume": True, "out": None}, "needs the folder"),
         ({"images": np.zeros((50, 8, 8))}, "at least 3 different images"),
-        ({"encoder": lambda image: image.ravel()[:5]}, "even number"),
+        ({"encoder": lambda image: image.ravel()[:5]}, "2 values for each latent"),
         ({"decoder": lambda code: code}, r"must return shape \(8, 8, 1\)"),
     ],
 )

@@ -18,7 +18,7 @@ from estimand.estimate import Estimate
 from estimand.gradients import estimators as built_in
 from estimand.gradients.estimators import Enumerate, Estimator
 from estimand.gradients.loss import Expectation, as_parameters
-from estimand.gradients.measuring import ROUNDS, flat_gradient, measure
+from estimand.gradients.measuring import ROUNDS, flattened, gradient_of, measure
 from estimand.gradients.places import Place
 
 AS_WRITTEN = "as written"
@@ -159,7 +159,7 @@ def compare_estimators(
     flat, unflatten = ravel_pytree(eqx.filter(theta, eqx.is_inexact_array))
     if not flat.size:
         raise InputError(f"theta must hold floats to differentiate, such as 0.0; got {theta!r}.")
-    truth = _enumerated(program, theta, args) if exact is None else _flattened(exact, len(flat))
+    truth = _enumerated(program, theta, args) if exact is None else _checked(exact, len(flat))
 
     rows, skipped = {}, {}
     for name, estimator in chosen.items():
@@ -227,8 +227,8 @@ def _name(estimator: Any) -> str:
     return AS_WRITTEN if estimator is None else eqx.tree_pformat(estimator, width=10_000)
 
 
-def _flattened(exact: Any, size: int) -> np.ndarray:
-    flat = np.asarray(ravel_pytree(exact)[0], np.float64)
+def _checked(exact: Any, size: int) -> np.ndarray:
+    flat = flattened(exact)
     if len(flat) != size:
         raise InputError(f"exact must be shaped as theta, with {size} numbers; got {len(flat)}.")
     return flat
@@ -242,5 +242,5 @@ def _enumerated(program: Callable[..., Any], theta: Any, args: tuple[Any, ...]) 
             return None
     except GradientError:
         return None
-    gradient, _ = eqx.filter_jit(flat_gradient(loss, theta))(theta, jax.random.key(0), {}, *args)
-    return np.asarray(gradient, np.float64)
+    gradient, _ = eqx.filter_jit(gradient_of(loss))(theta, jax.random.key(0), {}, *args)
+    return flattened(gradient)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -15,6 +16,8 @@ from estimand.gradients.markers import limit_order
 from estimand.gradients.places import Loop, Place
 from estimand.gradients.planning import Plan
 from estimand.gradients.supports import support_bounds
+
+KEY_STRIDE = np.array([0x9E3779B9, 0], np.uint32)  # Odd, so that it reaches every word once.
 
 
 class PlanNeededError(BaseException):
@@ -43,7 +46,7 @@ class Execution:
     """A `Runner`. Runs that differ only in `replica`, `outcome` or `override` share their noise.
 
     Attributes:
-        seed: Two random words.
+        seed: The two words of a random key.
         replica: Which of the runs that `LeaveOneOut` compares this is.
         outcome: Which joint outcome of the enumerated sites. With None, they draw.
     """
@@ -127,10 +130,11 @@ class Execution:
     def _key(self, request: Request, replica: ArrayLike) -> Array:
         # Threefry is a cipher, so keys that merely differ give independent streams (Salmon et al.,
         # 2011). Counting them off saves a hash for each element, which costs as much as its draw.
+        # The offsets are scattered, so that they do not lead from one user's seed to the next.
         axes = list(range(len(request.indices)))
-        site = self.numbers.setdefault(request.place, len(self.numbers))
+        site = np.random.SeedSequence(self.numbers.setdefault(request.place, len(self.numbers)))
         iteration = _position(request, axes) + replica * request.place.positions(axes)
-        words = self.seed + jnp.array([site, iteration], jnp.uint32)
+        words = self.seed + site.generate_state(2) + jnp.uint32(iteration) * KEY_STRIDE
         return jax.random.wrap_key_data(words, impl="threefry2x32")
 
     def _own_outcome(self, request: Request) -> ArrayLike:

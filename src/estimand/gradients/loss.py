@@ -106,13 +106,15 @@ class Expectation:
 
 
 def _seed(key: Array) -> Array:
+    """Two words, from a key of any kind."""
     is_key = eqx.is_array(key) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if not (is_key and key.shape == ()) and not (eqx.is_array(key) and key.dtype == jnp.uint32):
         raise GradientError(
             f"The second argument must be one random key, such as jax.random.key(0); got {key!r}. "
             "For many keys, use jax.vmap."
         )
-    return jax.random.bits(key, (2,), jnp.uint32)
+    words = jax.random.key_data(key)
+    return words if words.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32)
 
 
 def as_parameters(theta: Any) -> Any:

@@ -21,6 +21,8 @@ from estimand.gradients.outcomes import Enumeration, enumerate_jointly
 from estimand.gradients.places import Place
 from estimand.gradients.survey import Finding, Survey
 
+FEW_OUTCOMES = 16
+
 
 class Site(NamedTuple):
     estimator: Estimator
@@ -59,6 +61,7 @@ def make_plan(survey: Survey, flow: Flow) -> Plan:
     _check_relaxations(estimators, flow, ends)
     rough = _rough_sites(flow, ends, scored)
     credit = Credit(flow, scored, survey.costs)
+    estimators |= _worth_enumerating(survey.sites, estimators, credit)
     enumerated = [place for place in scored if isinstance(estimators[place], Enumerate)]
     return Plan(
         sites={
@@ -71,7 +74,7 @@ def make_plan(survey: Survey, flow: Flow) -> Plan:
             (each.num_samples for each in estimators.values() if isinstance(each, LeaveOneOut)),
             default=1,
         ),
-        enumeration=enumerate_jointly({at: survey.sites[at].outcomes for at in enumerated}, credit),
+        enumeration=_enumeration(enumerated, survey.sites, credit),
         limits=_flaw_limits(survey.sites, flow, ends, scored) + _order_limits(estimators),
         stateful=set(survey.states),
     )
@@ -91,6 +94,28 @@ def _choose(survey: Survey, flow: Flow) -> dict[Place, Estimator]:
         return LeaveOneOut() if place.bound_axis is None else Vimco()
 
     return {place: site.named or default(place) for place, site in survey.sites.items()}
+
+
+def _worth_enumerating(
+    sites: Mapping[Place, Finding], estimators: Mapping[Place, Estimator], credit: Credit
+) -> dict[Place, Estimator]:
+    """An exact sum in place of `LeaveOneOut`, if it can replace all of that in a few runs."""
+    several_runs = [
+        at for at, each in estimators.items() if isinstance(each, LeaveOneOut | Enumerate)
+    ]
+    if any(sites[place].outcomes is None for place in several_runs):
+        return {}
+    try:
+        few = _enumeration(several_runs, sites, credit).size <= FEW_OUTCOMES
+    except GradientError:
+        return {}
+    return dict.fromkeys(several_runs, Enumerate()) if few else {}
+
+
+def _enumeration(
+    places: list[Place], sites: Mapping[Place, Finding], credit: Credit
+) -> Enumeration:
+    return enumerate_jointly({place: sites[place].outcomes or 1 for place in places}, credit)
 
 
 def _flaw_limits(

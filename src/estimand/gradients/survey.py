@@ -13,8 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from estimand.distributions import unwrapped
 from estimand.errors import GradientError
 from estimand.gradients.estimators import Draw, Enumerate, Estimator, Pathwise, Score
+from estimand.gradients.estimators.choices import ANY_CHOICE
 from estimand.gradients.flow import Flow, Label
 from estimand.gradients.graph import Cost, Records, Request, common_types
 from estimand.gradients.markers import mark
@@ -36,7 +38,7 @@ class Finding(NamedTuple):
     continuous: bool
     differentiable: bool
     masked: bool
-    outcomes: int  # If it is enumerated.
+    outcomes: int | None  # If it is enumerated, or may be by default.
 
 
 class Survey:
@@ -80,12 +82,13 @@ class Survey:
         if continuous and not estimator.pathwise:
             mark(distribution.log_prob(value), value, label=Label("density", place))
 
+        choice = named is None and isinstance(unwrapped(distribution), ANY_CHOICE)
         self.sites[place] = Finding(
             eqx.filter(named, eqx.is_array, inverse=True),
             continuous,
             Pathwise().accepts(distribution),
             is_masked(distribution),
-            named.count(distribution) if isinstance(named, Enumerate) else 1,
+            Enumerate().count(distribution) if isinstance(named, Enumerate) or choice else None,
         )
         return value, None
 

@@ -52,7 +52,7 @@ class VAE(eqx.Module):
     def terms(self, images: Array, posterior: Distribution, draws: Array) -> Terms:
         """Score `draws` of the posterior, of shape (samples, n, ...)."""
         log_q = jax.vmap(posterior.log_prob)(draws).sum(axis=-1)
-        codes = draws.reshape(*log_q.shape, -1).astype(images.dtype)
+        codes = draws.reshape(*log_q.shape, -1).astype(log_q.dtype)
         outputs = self.decoder(codes.reshape(-1, codes.shape[-1]))
         outputs = outputs.reshape(*log_q.shape, *outputs.shape[1:])
         log_likelihood = smooth(self.likelihood.log_prob)(outputs, to_planes(images)[None])

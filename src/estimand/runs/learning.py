@@ -35,7 +35,7 @@ def vae_learner(vae: VAE, recipe: Recipe, validation: np.ndarray) -> Learner:
 
     area = math.prod(vae.shape[:2])
     room = DENSE_MICRO_BATCH if recipe.network == "dense" else MICRO_BATCH_PIXELS // area
-    micro_batch = max(1, min(recipe.batch_size, room // bound.samples))
+    micro_batch = max(1, min(recipe.batch_size, room // recipe.decodes))
     descent = Descent(recipe.learning_rate, recipe.weight_decay, micro_batch, recipe.lanes)
 
     validation = validation[: max(64, VALIDATION_VALUES // math.prod(vae.shape))]

@@ -18,6 +18,7 @@ from estimand.training.budget import Budget
 DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
 BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
 MAX_DENSE_VALUES = 128 * 128 * 3
+MAX_RUNS = 1024
 DISCRETE_BITS = 64  # What a discrete code can hold, by default.
 DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
 
@@ -51,6 +52,12 @@ class Recipe:
     @property
     def budget(self) -> Budget:
         return Budget(self.minutes, self.epochs)
+
+    @property
+    def decodes(self) -> int:
+        """Roughly how many codes a training step decodes for each image."""
+        repeats = _runs(self.estimator, self.latents, self.categories, self.bound_samples)
+        return self.bound_samples * repeats
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -99,6 +106,11 @@ def choose_recipe(
         cell, local, latents = _cells(shape, asked.latents, local)
         architecture = _convolutional(cell, max(height, width), local, count, views)
         batch_size, learning_rate = 32, 2e-3
+    if _runs(asked.estimator, latents, asked.categories, samples) > MAX_RUNS:
+        raise InputError(
+            f"{asked.estimator} would decode each image more than {MAX_RUNS:,} times a step, for "
+            f"{latents:,} latents. Use far fewer --latents, or another estimator."
+        )
     batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 128 * 8)))
     learning_rate = asked.learning_rate or learning_rate
     prior, components = asked.prior or "mixture", max(1, min(count // 100, 256, 8192 // latents))
@@ -128,6 +140,13 @@ def choose_recipe(
         categories=asked.categories,
         estimator=asked.estimator or (_estimator(asked.categories, samples) if discrete else None),
     )
+
+
+def _runs(estimator: str | None, latents: int, categories: int | None, samples: int) -> int:
+    """How often the exhaustive estimators repeat the bound."""
+    if estimator == "enumerate":
+        return (categories or 2) ** min(latents * samples, 64)
+    return latents * samples if estimator == "measure-valued" else 1
 
 
 def _estimator(categories: int | None, samples: int) -> str:

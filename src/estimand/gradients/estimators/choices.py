@@ -9,10 +9,11 @@ from jax import Array
 from jax.lax import stop_gradient
 from jax.typing import ArrayLike
 
-from estimand.distributions import Bernoulli, OneHotCategorical, unwrapped
+from estimand.distributions import Bernoulli, OneHotCategorical, finite, unwrapped
 
 BERNOULLI = numpyro.BernoulliLogits | numpyro.BernoulliProbs
 INDEXED = numpyro.CategoricalLogits | numpyro.CategoricalProbs
+ANY_CHOICE = BERNOULLI | INDEXED | OneHotCategorical
 COLDEST = 1e-6
 
 
@@ -31,7 +32,7 @@ class Choices(NamedTuple):
             given = "logits" if "logits" in element.arg_constraints else "probs"
             shape = shape if binary else (*shape, getattr(element, given).shape[-1])
             element = own(**{given: getattr(element, given)}, validate_args=False)
-        return cls(jnp.broadcast_to(element.logits, shape), binary)
+        return cls(jnp.broadcast_to(finite(element.logits), shape), binary)
 
     @property
     def probs(self) -> Array:

@@ -32,8 +32,9 @@ class Enumerate(Estimator):
         return Draw(jax.lax.stop_gradient(jnp.asarray(distribution.sample(key))))
 
     def count(self, distribution: Distribution) -> int:
+        """How many outcomes there are, or else a number that is already far too many."""
         support, batch = _support(distribution)
-        return len(support) ** math.prod(batch)
+        return len(support) ** min(math.prod(batch), 64)
 
     def outcome(self, key: Array, distribution: Distribution, number: ArrayLike) -> Draw:
         """One of `count` outcomes, weighted so that the mean over them is the expectation."""

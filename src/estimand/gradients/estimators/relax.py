@@ -14,7 +14,7 @@ from jax.lax import stop_gradient
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
-from estimand.distributions import OneHotCategorical, unwrapped
+from estimand.distributions import unwrapped
 from estimand.errors import GradientError
 from estimand.gradients.estimators.base import (
     Draw,
@@ -23,7 +23,7 @@ from estimand.gradients.estimators.base import (
     check_between,
     gradient_only,
 )
-from estimand.gradients.estimators.choices import BERNOULLI, INDEXED, Choices
+from estimand.gradients.estimators.choices import ANY_CHOICE, INDEXED, Choices
 
 
 class Tuning(NamedTuple):
@@ -56,7 +56,7 @@ class Relax(Estimator):
             raise GradientError(f"Relax needs a whole width of 0 or more; got {self.width!r}.")
 
     def accepts(self, distribution: Distribution) -> bool:
-        return isinstance(unwrapped(distribution), BERNOULLI | INDEXED | OneHotCategorical)
+        return isinstance(unwrapped(distribution), ANY_CHOICE)
 
     def draw(self, key: Array, distribution: Distribution) -> Draw:
         choices, weights = Choices.of(distribution), self.weights or self._settings()
