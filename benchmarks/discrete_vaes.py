@@ -18,7 +18,7 @@ import estimand as es
 from estimand.models.objectives import Bound
 from estimand.runs.estimators import code_estimator
 
-MINUTES = 1
+MINUTES = 0.5
 SHARED = ["leave-one-out", "nvil", "score", "rebar", "relax", "vimco"]
 BIASED = ["reinmax", "straight-through", "gumbel-softmax"]
 MODELS = {
@@ -28,9 +28,10 @@ MODELS = {
 
 
 def trained(mnist, model, estimator, out):
-    options = {"likelihood": "bernoulli", "minutes": MINUTES, "progress": False}
+    options = {"likelihood": "bernoulli", "minutes": MINUTES, "nll_images": 200, "progress": False}
     run = es.train(mnist, model, estimator=estimator, **options)
-    run.save(out)
+    if out:
+        run.save(out)
     return run.results["negative_elbo"].digits, run.results["nll"].digits, f"{run.history.step:,}"
 
 
@@ -44,9 +45,9 @@ def variance(mnist, folder, estimator):
     def program(g, encoder, images):
         bound.program(g, eqx.tree_at(lambda vae: vae.encoder, vae, encoder), images, 1.0)
 
-    draws = 60 if estimator == "measure-valued" else 400
+    draws = 40 if estimator == "measure-valued" else 200
     (found,) = es.compare_estimators(
-        program, vae.encoder, [None], args=[images], draws=draws
+        program, vae.encoder, [None], args=[images], draws=draws, warm_up=500
     ).values()
     return f"{found.variance.value / len(images) ** 2:,.3g}", f"{1e3 * found.seconds.value:.1f}"
 
@@ -57,10 +58,8 @@ if __name__ == "__main__":
         print(f"\n{model}\n")
         header("Estimator", "Negative ELBO", "NLL", "Steps", "Variance", "ms")
         with tempfile.TemporaryDirectory() as folder:
+            first = Path(folder, "run")
             for name in names:
-                figures = in_fresh_process(trained, sys.argv[1], model, name, Path(folder, name))
-                row(
-                    name,
-                    *figures,
-                    *in_fresh_process(variance, sys.argv[1], Path(folder, names[0]), name),
-                )
+                out = None if first.exists() else first
+                figures = in_fresh_process(trained, sys.argv[1], model, name, out)
+                row(name, *figures, *in_fresh_process(variance, sys.argv[1], first, name))

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import numpy as np
 import pytest
@@ -15,6 +17,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Compiling is most of the tests' time, and these halve it. Later releases lack the second.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1" + (
+    " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Distributions for `Graph.sample`: all of NumPyro's, with a Bernoulli that is right at zero."""
 
-import copy
 from typing import Any, ClassVar
 
 import jax
@@ -136,31 +135,6 @@ def unwrapped(distribution: Distribution) -> Distribution:
     while isinstance(distribution, Independent | ExpandedDistribution):
         distribution = distribution.base_dist
     return distribution
-
-
-def differentiable_log_prob(distribution: Distribution, value: Array) -> Array:
-    """`distribution.log_prob(value)`, with the right gradient at a logit or probability of 0.
-
-    NumPyro builds several log probabilities from max(x, 0) and |x|, whose derivatives disagree
-    about which side 0 is on. A logit of 1e-20 is on one side, and has the same probability.
-    """
-
-    def needs_care(part: Any) -> bool:
-        return isinstance(part, numpyro.distributions.CategoricalProbs) or (
-            isinstance(part, Distribution) and "logits" in part.arg_constraints
-        )
-
-    def nudged(part: Any) -> Any:
-        if not needs_care(part) or isinstance(part, Bernoulli | OneHotCategorical):
-            return part
-        if "probs" in part.arg_constraints:  # An outcome of probability 0 makes every gradient NaN.
-            logits = jnp.log(_off_the_ends(part.probs, upper=False))
-            return numpyro.distributions.CategoricalLogits(logits, validate_args=False)
-        part = copy.copy(part)
-        part.logits = part.logits + jnp.where(part.logits == 0, 1e-20, 0.0)
-        return part
-
-    return jax.tree.map(nudged, distribution, is_leaf=needs_care).log_prob(value)
 
 
 def __getattr__(name: str) -> Any:

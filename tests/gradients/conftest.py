@@ -75,9 +75,6 @@ def draws():
 
     def run(function, theta, count=40_000):
         keys = jax.random.split(jax.random.key(0), count)
-        options = {"xla_backend_optimization_level": 0}  # Compiling is most of a test's time.
-        return np.asarray(
-            jax.jit(jax.vmap(function, (None, 0)), compiler_options=options)(theta, keys)
-        )
+        return np.asarray(jax.jit(jax.vmap(function, (None, 0)))(theta, keys))
 
     return run

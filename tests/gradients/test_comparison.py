@@ -9,7 +9,7 @@ from PIL import Image
 
 import estimand as es
 from estimand.distributions import Bernoulli, Normal
-from estimand.gradients.estimators import DisARM, Enumerate, Score, StraightThrough
+from estimand.gradients.estimators import DisARM, Enumerate, Pathwise, Score, StraightThrough
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -39,13 +39,26 @@ def test_a_bias_shows():
     assert abs(row.bias.value - on * (1 - on) * (2 * on - 1)) < 4.5 * row.bias.stderr
 
 
+def test_the_best_is_never_one_that_fails():
+    def program(g, theta):
+        g.cost("root", jnp.sqrt(jnp.maximum(g.sample("x", Normal(theta, 1.0)), 0)))
+
+    def step(g, theta):
+        g.cost("step", g.sample("x", Normal(theta, 1.0)) > 0)
+
+    assert (
+        es.compare_estimators(program, 0.0, [Pathwise(), Score(0.5)]).best == "Score(baseline=0.5)"
+    )
+    assert es.compare_estimators(step, 0.0, [Pathwise(), Score()], exact=0.3989).best == "Score()"
+
+
 def test_by_default_it_tries_all_that_suit_a_model_with_modules_for_parameters():
     def program(g, network, x):
         g.cost("loss", g.sample("x", Normal(network(x), 1.0)) ** 2)
 
     network = eqx.nn.MLP(2, 1, 3, 1, key=jax.random.key(0))
     found = es.compare_estimators(program, network, args=[jnp.ones(2)], draws=200)
-    scores = ["Score()", "Score(MovingAverage())", "LeaveOneOut()"]
+    scores = ["Score()", "Score(baseline=MovingAverage())", "LeaveOneOut()"]
     assert list(found) == ["as written", *scores, "MeasureValued()"]
     assert found.exact is None
     assert found["as written"].bias is None
@@ -71,7 +84,7 @@ def test_only_the_chosen_sites_change_and_refusals_are_listed():
         ({"draws": 5}, "draws must be"),
         ({"sites": ["y"]}, r"sites are \['z'\]"),
         ({"estimators": [Score]}, "must be a list"),
-        ({"estimators": [Score(), Score()]}, "different ones"),
+        ({"args": jnp.ones(1)}, "must be a tuple"),
         ({"exact": jnp.ones(2)}, "shaped as theta"),
         ({"program": lambda g, t: g.sample("x", Normal(t)), "estimators": [DisARM()]}, "no site"),
     ],

@@ -152,7 +152,7 @@ def check(agrees, estimates, exact):
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_bernoulli_programs_match_enumeration(name, program, truth, draws, agrees):
-    estimates = draws(value_and_gradient(loss_of(program, ESTIMATORS[name], THETA)), THETA, 60_000)
+    estimates = draws(value_and_gradient(loss_of(program, ESTIMATORS[name], THETA)), THETA, 150_000)
     check(agrees, estimates, np.hstack(truth(program)[:2]))
 
 
@@ -179,7 +179,7 @@ class FivePercentOff(Score):
 
 @pytest.mark.parametrize("program", [vector, delayed, chain, map_in_scan])
 def test_an_estimator_with_a_planted_bias_fails(program, truth, draws, agrees):
-    gradients = draws(jax.grad(loss_of(program, FivePercentOff(), THETA)), THETA, 60_000)
+    gradients = draws(jax.grad(loss_of(program, FivePercentOff(), THETA)), THETA, 400_000)
     assert not agrees(gradients, truth(program)[1])
 
 
@@ -207,8 +207,8 @@ CLOSED_FORMS = {
     ),
     "poisson": (
         lambda t: numpyro.Poisson(jnp.exp(t[:2])),
-        lambda n: n[0] * n[1] + n[0],
-        lambda t: jnp.exp(t[0] + t[1]) + jnp.exp(t[0]),
+        lambda n: n[0] * n[1] + 3 * n[0] - 5,
+        lambda t: jnp.exp(t[0] + t[1]) + 3 * jnp.exp(t[0]) - 5,
         [*SCORES, "measure valued"],
     ),
     "index": (
@@ -219,8 +219,8 @@ CLOSED_FORMS = {
     ),
     "one hot": (
         lambda t: OneHotCategorical(logits=jnp.stack([t, t / 2])),
-        lambda z: (z[0] @ TABLE) ** 2 * (z[1] @ TABLE),
-        lambda t: (jax.nn.softmax(t) @ TABLE**2) * (jax.nn.softmax(t / 2) @ TABLE),
+        lambda z: (z[0] @ TABLE) * (z[1] @ TABLE + 2),
+        lambda t: (jax.nn.softmax(t) @ TABLE) * (jax.nn.softmax(t / 2) @ TABLE + 2),
         ["leave one out", "enumerate", "rebar", "relax"],
     ),
     "binomial": (
@@ -255,8 +255,8 @@ CLOSED_FORMS = {
     ),
     "student": (
         lambda t: numpyro.StudentT(10 + 10 * t[0], t[1], 1.0),
-        jnp.square,
-        lambda t: t[1] ** 2 + (10 + 10 * t[0]) / (8 + 10 * t[0]),
+        lambda x: (x + 1) ** 2,
+        lambda t: (t[1] + 1) ** 2 + (10 + 10 * t[0]) / (8 + 10 * t[0]),
         ["pathwise"],
     ),
     "moving support": (

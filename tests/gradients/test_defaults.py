@@ -1,5 +1,6 @@
 """With no estimator named, a gradient is unbiased or it is refused."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +49,9 @@ SMOOTH = {
     "logaddexp": lambda x: jnp.logaddexp(x, -x),
     "softmax": lambda x: jax.nn.softmax(pair(x))[0] + jax.nn.log_softmax(pair(x))[1],
     "logsumexp": lambda x: special.logsumexp(pair(x)),
-    "moments": lambda x: pair(x).std() + jnp.linalg.norm(pair(x)) + pair(x).mean(),
+    "safe divisions": lambda x: x / (1 + x * x) + (2 + jnp.sin(x)) ** -2 + 1 / jax.nn.softplus(x),
+    "normalising": lambda x: eqx.nn.LayerNorm(2)(pair(x)) + jnp.exp(x) / jnp.exp(pair(x)).sum(),
+    "Binomial logits": lambda x: numpyro.Binomial(3, logits=x).log_prob(1),
     "linear algebra": lambda x: (
         jnp.linalg.solve(matrix(x), ONES)[0] + jnp.linalg.slogdet(matrix(x))[1]
     ),
@@ -92,7 +95,7 @@ KINKED = {
     "clip": lambda x: jnp.clip(x, 0, 1),
     "max": lambda x: pair(x).max(),
     "sort": lambda x: jnp.sort(pair(x))[0],
-    "interp": lambda x: jnp.interp(x, jnp.arange(3.0), jnp.array([0.0, 2.0, 1.0])),
+    "norm": lambda x: jnp.linalg.norm(x[None]) + pair(x).std(),
     "huber": optax.huber_loss,
     "Laplace": lambda x: numpyro.Laplace().log_prob(x),
 }
@@ -120,6 +123,17 @@ JUMPING = {
     "stop_gradient": lambda x: jax.lax.stop_gradient(x) ** 2,
     "straight through": lambda x: x + jax.lax.stop_gradient(jnp.round(x) - x),
     "density with an edge": lambda x: jnp.exp(numpyro.Uniform().log_prob(x)),
+    "sign by division": lambda x: x / jnp.abs(x),
+    "pole": lambda x: jnp.arctan(x**-1),
+    "root of a clipped draw": lambda x: jnp.linalg.norm(jnp.clip(pair(x), 0)),
+    "safe reciprocal": lambda x: 1 / jnp.where(x > 0, 1.0, jnp.inf),
+    "isfinite": lambda x: jnp.isfinite(jnp.log(x)),
+    "interp": lambda x: jnp.interp(x, jnp.arange(2.0), ONES, left=0.0),
+    "unvalidated mixture": lambda x: numpyro.MixtureGeneral(
+        numpyro.Categorical(ONES / 2),
+        [Normal(), numpyro.Exponential(validate_args=False)],
+        support=numpyro.constraints.real,
+    ).log_prob(x),
     "a coin of one's own": lambda x: jax.random.bernoulli(KEY, jax.nn.sigmoid(x)),
 }
 
@@ -257,6 +271,39 @@ def test_a_network_of_weights_that_are_parameters_just_works(draws, agrees):
     theta, grid = jnp.array([0.3, 0.7]), jnp.linspace(-8, 8, 16_001)
     exact = jax.grad(lambda t: cost(grid, t) @ stats.norm.pdf(grid, t[0]) / 1000)
     assert agrees(draws(jax.grad(es.expectation(program)), theta), jax.jit(exact)(theta))
+
+
+class Lumpy(numpyro.Distribution):
+    """NumPyro says that this has a pathwise gradient, since it lists no parameters."""
+
+    support = numpyro.constraints.real
+
+    def __init__(self, chance):
+        self.chance = chance
+        super().__init__()
+
+    def sample(self, key, sample_shape=()):
+        keys = jax.random.split(key)
+        return jax.random.bernoulli(keys[0], self.chance) + jax.random.normal(keys[1])
+
+    def log_prob(self, x):
+        return jnp.log(self.chance * stats.norm.pdf(x, 1) + (1 - self.chance) * stats.norm.pdf(x))
+
+
+def test_a_distribution_of_ones_own_is_pathwise_only_if_it_says_so(draws, agrees):
+    assert agrees(draws(jax.grad(through(lambda x: x, None, Lumpy)), 0.3), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "exact"),
+    [
+        (lambda a: numpyro.Beta(1.0, a), lambda a: 0.5**a),
+        (lambda a: numpyro.Gamma(a, 1 + a), lambda a: special.gammaincc(a, (1 + a) / 2)),
+    ],
+)
+def test_draws_that_round_to_the_edge_are_scored_rightly(distribution, exact, draws, agrees):
+    gradients = draws(jax.grad(through(lambda x: x > 0.5, None, distribution)), 0.05)
+    assert agrees(gradients, jax.jit(jax.grad(exact))(0.05))
 
 
 def shifted(distribution, by):

@@ -159,6 +159,11 @@ def test_relax_is_right_where_the_cost_cannot_be_relaxed(cost, draws, agrees):
     assert agrees(draws(jax.grad(one_site(Bernoulli, Relax(), cost)), 0.3), exact)
 
 
+def test_relax_survives_a_cost_that_is_infinitely_steep_at_an_outcome(draws):
+    loss = one_site(Bernoulli, Relax(), lambda z: jnp.sqrt(1 - z) + jnp.sqrt(z))
+    assert np.isfinite(draws(jax.grad(loss), jnp.array([5.0, -50.0]), 1000)).all()
+
+
 def test_a_replay_passes_no_gradient_to_parameters_in_a_closure(draws, agrees):
     def loss(price, key):
         return one_site(Bernoulli, Relax(), lambda z: price * z)(0.3, key)

@@ -78,10 +78,10 @@ def test_auxiliary_output_is_from_a_true_draw_and_jit_is_not_needed(estimator):
     assert gradient == pytest.approx(0)
 
 
-def test_outside_jit_python_may_branch_on_constants():
+def test_outside_jit_python_may_look_at_constants():
     def program(g, theta):
-        if jnp.any(jnp.arange(3) > 1):
-            coin(g, theta, Enumerate())
+        steps = int(jnp.ceil(0.5))
+        g.scan("steps", lambda g, _, x: (coin(g, theta)["z"], None), 0.0, length=steps)
 
     assert jax.grad(es.expectation(program))(3.0, KEY) == pytest.approx(0.0451767, rel=1e-4)
 
@@ -200,6 +200,10 @@ TWO = jnp.ones(2)
         (lambda g, t: flip(g, t, Relax(width=-1)), "whole width"),
         (lambda g, t: flip(g, t * TWO, Unsummed()), "scalar log_weight"),
         (lambda g, t: g.sample("m", Bernoulli(logits=t).mask(False)), "masked"),
+        (
+            lambda g, t: g.sample("c", numpyro.LeftCensoredDistribution(Normal(t), True), Score()),
+            "censored",
+        ),
         (lambda g, t: g.sample("z", Normal(t), value=TWO), "the distribution's shape"),
         (lambda g, t: g.sample("z", Normal(t), LeaveOneOut(), value=1.0), r"needs Score\(\)"),
         (lambda g, t: g.sample("k", numpyro.Categorical(TWO / 2), GumbelSoftmax()), "OneHot"),

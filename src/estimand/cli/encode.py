@@ -28,10 +28,10 @@ def encode(
     loaded = es.load(run)
     found = loaded.prepare(images, labels=labels, value_range=value_range)
     codes = loaded.encode(found)
-    write_codes(out, codes, found)
+    write_codes(out, codes, found, loaded.model.family.width)
     figures = {
         "count": es.Estimate(len(codes), unit="images"),
-        "latents": es.Estimate(codes.shape[1]),
+        "latents": es.Estimate(loaded.manifest.recipe.latents),
         "skipped": es.Estimate(len(found.skipped), unit="files"),
     }
     show(es.Results(figures, asdict(found.preparation), found.warnings), json)

@@ -45,7 +45,7 @@ def train(
         seed: Where the random numbers start (default 0).
         resume: Go on with an interrupted run: the one in --out, or else the latest of this name.
         likelihood: bernoulli (default for binary images), logistic (for others) or gaussian.
-        prior: mixture (default) or normal, which for discrete codes is uniform.
+        prior: mixture (default); normal for continuous codes; uniform for discrete ones.
         network: dense (default for small grey images) or conv.
         latents: How many make up an image's code.
         categories: How many values each latent of categorical-vae can take (default 8).

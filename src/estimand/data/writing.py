@@ -38,14 +38,18 @@ def write_images(path: Path, pixels: np.ndarray) -> None:
     return None
 
 
-def write_codes(path: Path, codes: np.ndarray, images: Images) -> None:
-    """Write codes as a .npy file, or as a CSV file that also has each image's name and label."""
+def write_codes(path: Path, codes: np.ndarray, images: Images, width: int = 1) -> None:
+    """Write codes as a .npy file, or as a CSV file that also has each image's name and label.
+
+    `width` columns belong to each latent.
+    """
     if path.suffix.lower() == ".npy":
         return _write_array(path, codes)
     text = {"name": images.names} | ({} if images.labels is None else {"label": images.labels})
     with write_atomically(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as stream:
         table = csv.writer(stream)
-        table.writerow([*text, *(f"z{unit}" for unit in range(codes.shape[1]))])
+        units = (divmod(column, width) for column in range(codes.shape[1]))
+        table.writerow([*text, *(f"z{unit}" + f"_{at}" * (width > 1) for unit, at in units)])
         for code, *cells in zip(codes, *text.values(), strict=True):
             table.writerow([*map(_not_a_formula, cells), *code])
     return None

@@ -23,19 +23,19 @@ from estimand.gradients.places import Place
 
 AS_WRITTEN = "as written"
 # Pathwise is not among them, as to name it is to vouch for it. The default uses it where it can.
-CANDIDATES: dict[str, Estimator | None] = {
-    AS_WRITTEN: None,
-    "Score()": built_in.Score(),
-    "Score(MovingAverage())": built_in.Score(built_in.MovingAverage()),
-    "LeaveOneOut()": built_in.LeaveOneOut(),
-    "Enumerate()": Enumerate(),
-    "MeasureValued()": built_in.MeasureValued(),
-    "DisARM()": built_in.DisARM(),
-    "Relax()": built_in.Relax(),
-    "GumbelSoftmax()": built_in.GumbelSoftmax(),
-    "StraightThrough()": built_in.StraightThrough(),
-    "ReinMax()": built_in.ReinMax(),
-}
+CANDIDATES: list[Estimator | None] = [
+    None,
+    built_in.Score(),
+    built_in.Score(built_in.MovingAverage()),
+    built_in.LeaveOneOut(),
+    Enumerate(),
+    built_in.MeasureValued(),
+    built_in.DisARM(),
+    built_in.Relax(),
+    built_in.GumbelSoftmax(),
+    built_in.StraightThrough(),
+    built_in.ReinMax(),
+]
 
 
 class Row(NamedTuple):
@@ -59,6 +59,16 @@ class Row(NamedTuple):
         """The variance that a second's worth of gradients would leave. Lower is better."""
         return self.variance.scaled(self.seconds.value, "s")
 
+    @property
+    def trustworthy(self) -> bool:
+        """Whether it is declared unbiased, gave finite gradients, and showed no bias."""
+        rounding = 1e-3 * float(np.linalg.norm(flattened(self.mean)))
+        shown = (
+            self.bias is not None
+            and self.bias.value > 5 * (self.bias.stderr or 0) + rounding + 1e-6
+        )
+        return self.unbiased and math.isfinite(self.variance.value) and not shown
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Mapping[str, Row]):
@@ -74,6 +84,8 @@ class Comparison(Mapping[str, Row]):
     skipped: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Row:
+        if name not in self.rows:
+            raise KeyError(f"The rows are {list(self.rows)}; got {name!r}.")
         return self.rows[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -84,8 +96,8 @@ class Comparison(Mapping[str, Row]):
 
     @property
     def best(self) -> str | None:
-        """The unbiased estimator with the lowest variance times time."""
-        scores = {n: row.variance_times_seconds.value for n, row in self.items() if row.unbiased}
+        """The trustworthy estimator with the lowest variance times time."""
+        scores = {n: row.variance_times_seconds.value for n, row in self.items() if row.trustworthy}
         return min(scores, key=scores.__getitem__, default=None)
 
     def __repr__(self) -> str:
@@ -104,7 +116,7 @@ class Comparison(Mapping[str, Row]):
             bias = [row.bias.value, row.bias.stderr] if row.bias else [None, None]
             figures = [*bias, *map(float, (row.variance, row.seconds, row.variance_times_seconds))]
             numbers = ["-" if figure is None else f"{figure:.3g}" for figure in figures]
-            cells.append([name, "yes" if row.unbiased else "no", *numbers])
+            cells.append([name, "yes" if row.trustworthy else "no", *numbers])
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
         if self.exact is None:
@@ -122,7 +134,7 @@ class Comparison(Mapping[str, Row]):
             "Seconds": [row.seconds for row in rows],
             "Variance \u00d7 seconds": [row.variance_times_seconds for row in rows],
         }
-        names = [name + ("" if row.unbiased else " (biased)") for name, row in self.items()]
+        names = [name + ("" if row.trustworthy else " (biased)") for name, row in self.items()]
         figure = dot_chart(names, {title: column for title, column in panels.items() if column})
         if path is not None:
             figure.savefig(path, dpi=150)
@@ -154,30 +166,39 @@ def compare_estimators(
     """
     check_whole("draws", draws, 2 * ROUNDS, 10**9)
     check_whole("warm_up", warm_up, 0, 10**9)
+    check_whole("seed", seed, 0, 2**31 - 1)
+    if not isinstance(args, tuple | list):
+        raise InputError(f"args must be a tuple, as in args=(x,); got {type(args).__name__}.")
     program = program.program if isinstance(program, Expectation) else program
     theta, args, chosen = as_parameters(theta), tuple(args), _by_name(estimators)
     flat, unflatten = ravel_pytree(eqx.filter(theta, eqx.is_inexact_array))
     if not flat.size:
         raise InputError(f"theta must hold floats to differentiate, such as 0.0; got {theta!r}.")
+    if sites is not None:
+        sites, known = (
+            {sites} if isinstance(sites, str) else set(sites),
+            _site_names(program, theta, args),
+        )
+        if not sites or sites - set(known):
+            raise InputError(f"The program's sites are {known}; got {sorted(sites)}.")
     truth = _enumerated(program, theta, args) if exact is None else _checked(exact, len(flat))
 
     rows, skipped = {}, {}
     for name, estimator in chosen.items():
-        swap = _Swap(estimator, [sites] if isinstance(sites, str) else sites)
-        loss = Expectation(program, substitute=swap)
+        loss = Expectation(program, substitute=(swap := _Swap(estimator, sites)))
         try:
             used = loss.estimators(theta, *args)
-            if unknown := set(swap.sites or ()) - set(used):
-                raise InputError(f"The program's sites are {list(used)}; got {sorted(unknown)}.")
             if estimator is not None and not swap.made:
                 if estimators is None:
                     continue
                 raise GradientError(f"It needs {estimator.needs}, and no site has one.")
             mean, variance, seconds = measure(loss, theta, args, draws, warm_up, seed)
-        except (GradientError, TypeError) as error:  # A relaxed draw cannot index an array.
-            if estimator is None and isinstance(error, TypeError):
-                raise
-            skipped[name] = str(error).partition("\n")[0]
+        except GradientError as error:
+            skipped[name] = str(error)
+            continue
+        except TypeError as error:
+            _site_names(program, theta, args)  # Raises if the estimator is not to blame.
+            skipped[name] = f"Its draws are floats, and the program raised: {error}".split("\n")[0]
             continue
         noise = math.sqrt(variance.value / (draws // ROUNDS * ROUNDS))
         bias = None if truth is None else Estimate(float(np.linalg.norm(mean - truth)), noise)
@@ -189,6 +210,10 @@ def compare_estimators(
         raise GradientError(" ".join(f"{name}: {why}" for name, why in skipped.items()))
     exact = None if truth is None else unflatten(jnp.asarray(truth, flat.dtype))
     return Comparison(rows, exact, skipped)
+
+
+def _site_names(program: Callable[..., Any], theta: Any, args: tuple[Any, ...]) -> list[str]:
+    return list(Expectation(program).estimators(theta, *args))
 
 
 @dataclass
@@ -210,21 +235,18 @@ class _Swap:
 
 
 def _by_name(estimators: Any) -> dict[str, Estimator | None]:
-    if estimators is None:
-        return CANDIDATES
-    listed = list(estimators) if isinstance(estimators, Sequence) else [estimators]
-    named = estimators if isinstance(estimators, Mapping) else {_name(e): e for e in listed}
-    repeated = not isinstance(estimators, Mapping) and len(named) < len(listed)
-    if repeated or not named or not all(isinstance(e, Estimator | None) for e in named.values()):
+    if not isinstance(estimators, Mapping):
+        listed = CANDIDATES if estimators is None else estimators
+        estimators = {}
+        for each in listed if isinstance(listed, Sequence) else [listed]:
+            name = AS_WRITTEN if each is None else repr(each)
+            estimators[f"{name} #{len(estimators) + 1}" if name in estimators else name] = each
+    if not estimators or not all(isinstance(e, Estimator | None) for e in estimators.values()):
         raise InputError(
-            "estimators must be a list of different ones, such as [Score(), LeaveOneOut(4)], or "
-            f"a mapping from names to them; got {estimators!r}."
+            "estimators must be a list, such as [Score(), LeaveOneOut(4)], or a mapping from "
+            f"names to them; got {list(estimators.values())}."
         )
-    return dict(named)
-
-
-def _name(estimator: Any) -> str:
-    return AS_WRITTEN if estimator is None else eqx.tree_pformat(estimator, width=10_000)
+    return dict(estimators)
 
 
 def _checked(exact: Any, size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Which operations are smooth. Whatever is not known to be is taken for a jump."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -12,6 +12,7 @@ import numpyro
 from jax.extend.core import JaxprEqn
 
 from estimand import distributions
+from estimand.gradients.ranges import RESHAPING, Range
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -22,6 +23,7 @@ class Flaw(Enum):
     STEP = auto()  # Constant between its jumps.
     JUMP = auto()
     STOP = auto()  # Continuous, but hidden from differentiation.
+    POLE = auto()  # Perhaps infinite, or infinitely steep. A score function is the safer choice.
 
 
 class Trust(Enum):
@@ -37,11 +39,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-RESHAPING = _names(
-    "broadcast_in_dim convert_element_type copy copy_p expand_dims gather dynamic_slice reshape "
-    "rev slice squeeze tile transpose"
-)
-# An infinity that goes into one of these comes out as an infinity.
+# An infinity that goes into one of these comes out as an infinity, denominators aside.
 LINEAR = RESHAPING | _names(
     "add add_any concatenate cumsum div dot_general dynamic_update_slice mul neg pad reduce_sum "
     "scatter scatter-add scatter_add select_n split stack sub unstack"
@@ -49,7 +47,7 @@ LINEAR = RESHAPING | _names(
 SMOOTH = LINEAR | _names(
     "acos acosh asin asinh atan atanh bessel_i0e bessel_i1e cbrt cholesky complex conj "
     "conv_general_dilated cos cosh cumlogsumexp cumprod custom_linear_solve device_put digamma erf "
-    "erf_inv erfc exp exp2 expm1 fft igamma igammac imag integer_pow is_finite lgamma log log1p "
+    "erf_inv erfc exp exp2 expm1 fft igamma igammac imag integer_pow lgamma log log1p "
     "logistic name optimization_barrier polygamma pow real reduce_prod reduce_window_sum "
     "regularized_incomplete_beta rsqrt scatter-mul scatter_mul sharding_constraint sin sinh sqrt "
     "square tan tanh triangular_solve tridiagonal_solve zeta"
@@ -58,6 +56,7 @@ KINKED = _names(
     "abs clamp cummax cummin max min reduce_max reduce_min reduce_window_max reduce_window_min "
     "scatter-max scatter_max scatter-min scatter_min"
 )
+ROOTS = _names("cbrt log pow rsqrt sqrt")
 STEPPED = _names("ceil floor round sign")
 TIES, ORDERINGS = _names("eq ne"), _names("ge gt le lt")
 
@@ -70,16 +69,14 @@ JAX_FUNCTIONS = dict.fromkeys(
     Trust.SMOOTH,
 ) | dict.fromkeys(
     _names(
-        "_interp elu entr hard_tanh hypot leaky_relu median quantile rel_entr sparse_plus "
-        "sparse_sigmoid"
+        "elu entr hard_tanh hypot leaky_relu median quantile rel_entr sparse_plus sparse_sigmoid"
     ),
     Trust.CONTINUOUS,
 )
-NUMPYRO_FUNCTIONS = (
-    dict.fromkeys(_names("binary_cross_entropy_with_logits clamp_probs"), Trust.SMOOTH)
-    | dict.fromkeys(_names("_inverse entropy log_abs_det_jacobian log_prob"), Trust.CONTINUOUS)
-    | {"_validate_sample": Trust.NONE}  # The edge of a support is a real one.
-)
+NUMPYRO_FUNCTIONS = dict.fromkeys(
+    _names("BinomialLogits.log_prob binary_cross_entropy_with_logits clamp_probs"), Trust.SMOOTH
+) | dict.fromkeys(_names("_inverse entropy log_abs_det_jacobian log_prob"), Trust.CONTINUOUS)
+CONSTRAINTS = numpyro.distributions.constraints.__file__
 LIBRARIES = {
     jax.__path__[0] + os.sep: JAX_FUNCTIONS,
     numpyro.__path__[0] + os.sep: NUMPYRO_FUNCTIONS,
@@ -115,30 +112,51 @@ class Origin(NamedTuple):
             library = next((name for name in LIBRARIES if frame.file_name.startswith(name)), None)
             if frame.file_name == distributions.__file__:
                 trust = trust or Trust.SMOOTH
+            elif frame.file_name == CONSTRAINTS:  # The edge of a support is a real one.
+                trust = trust or Trust.NONE
             elif library:
-                trust = trust or LIBRARIES[library].get(frame.function_name.rpartition(".")[2])
+                known, name = LIBRARIES[library], frame.function_name
+                trust = trust or known.get(name) or known.get(name.rpartition(".")[2])
             else:
                 return Origin(trust or Trust.NONE, f"{frame.file_name}:{frame.line_num}")
         return self._replace(trust=trust or self.trust)
 
 
-def flaw_of(equation: JaxprEqn) -> Flaw | None:
+def flaw_of(equation: JaxprEqn, ranges: Sequence[Range]) -> Flaw | None:
     """What is wrong with the operation itself, as a function of its real inputs."""
     name = equation.primitive.name
-    if not any(map(_is_real, equation.invars)) or name == "is_finite" or not equation.outvars:
+    if not any(map(_is_real, equation.invars)) or not equation.outvars:
         return None
+    if name in ORDERINGS | TIES and is_settled(equation, ranges):
+        return None
+    if name in ("max", "min") and any(a.low >= b.high for a, b in (ranges, ranges[::-1])):
+        return None
+    if name == "is_finite" or (name in ROOTS and ranges[0].flat):
+        return Flaw.POLE
     if name in STEPPED or not any(map(_is_real, equation.outvars)):
         return Flaw.STEP
-    if name in KINKED or (name == "sort" and len(equation.invars) == 1):
+    lone_sort = name == "sort" and len(equation.invars) == 1
+    if name in KINKED or lone_sort or (name == "sqrt" and ranges[0].low == 0):
         return Flaw.KINK
     return None if name in SMOOTH else Flaw.STOP if name == "stop_gradient" else Flaw.JUMP
 
 
-def excused(flaw: Flaw, equation: JaxprEqn, trust: Trust) -> Flaw | None:
+def is_settled(comparison: JaxprEqn, ranges: Sequence[Range]) -> bool:
+    """Whether a comparison comes out the same way almost everywhere."""
+    first, second = ranges
+    apart = first.high < second.low or second.high < first.low
+    return (
+        apart or first.infinite or second.infinite or comparison.invars[0] is comparison.invars[1]
+    )
+
+
+def excused(flaw: Flaw, operation: str, trust: Trust) -> Flaw | None:
     """What is left of a flaw inside a function that is trusted this far."""
-    if trust is Trust.CONTINUOUS:
-        return None if flaw is Flaw.STOP or equation.primitive.name in TIES else Flaw.KINK
-    return flaw if trust is Trust.NONE else None
+    if trust is Trust.NONE:
+        return flaw
+    if trust is Trust.CONTINUOUS and flaw not in (Flaw.STOP, Flaw.POLE) and operation not in TIES:
+        return Flaw.KINK
+    return None
 
 
 def _is_real(variable: Any) -> bool:

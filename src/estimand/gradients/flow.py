@@ -3,22 +3,18 @@
 An operation is taken to pass every input to every output. Calls, branches and scans are opened up.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 from estimand.gradients import continuity
 from estimand.gradients.continuity import Flaw, Origin
 from estimand.gradients.markers import MARK
 from estimand.gradients.places import Loop
+from estimand.gradients.ranges import Range, range_after
 
-Range = tuple[float, float]
-ANY: Range = (-math.inf, math.inf)
-RANGES: dict[str, Range] = {"exp": (0, math.inf), "logistic": (0, 1)}
 # Their operands end with those of the jaxprs inside them, and their results are those jaxprs'.
 OPENED = {
     "checkpoint",
@@ -51,7 +47,7 @@ class Node:
 
     parents: list["Node"] = field(default_factory=list)
     linear: bool = True
-    range: Range = ANY
+    range: Range = field(default_factory=Range)
     edge: "Node | None" = None
     carried: "tuple[Loop, Node] | None" = None
     label: Label | None = None
@@ -116,7 +112,7 @@ class Flow:
     def _read(self, jaxpr: Any, known: dict[Any, Node], origin: Origin) -> list[Node]:
         def node(variable: Any) -> Node:
             if isinstance(variable, Literal):
-                return self._add(range=_range_of(variable.val))
+                return self._add(range=Range.of_literal(variable.val))
             return known[variable] if variable in known else self._add()
 
         for equation in jaxpr.eqns:
@@ -149,24 +145,36 @@ class Flow:
         node = self._add(*operands, label=label)
         if label:
             self._marked[label.kind, label.of] = node
-            node.range, node.linear = label.range or ANY, label.kind != "site"
+            node.range, node.linear = label.range or Range(), label.kind != "site"
             if label.kind == "carry out":
                 self._marked["carry in", label.of].carried = label.of[0], node
         return node
 
     def _operation(self, equation: JaxprEqn, operands: list[Node], origin: Origin) -> Node:
-        name = equation.primitive.name
+        name, ranges = equation.primitive.name, [operand.range for operand in operands]
+        power = equation.params.get("y", 1) if name == "integer_pow" else 1
+        if name == "div" or power < 0:  # Only a draw in the denominator can meet the pole.
+            denominator = self._add(operands[-1], linear=False, operation=name)
+            self._judge(denominator, Flaw.POLE if ranges[-1].holds_zero else None, equation, origin)
+            operands = [*operands[:-1], denominator]
         node = self._add(*operands, linear=name in continuity.LINEAR, operation=name)
-        flaw = continuity.flaw_of(equation)
-        if name in continuity.RESHAPING and not flaw:
-            node.range = operands[0].range
-        node.range = RANGES.get(name, node.range)
-        if name == "select_n" and any(map(_is_infinite, operands[1:])):
+        flaw = continuity.flaw_of(equation, ranges)
+        self._judge(node, flaw, equation, origin)
+
+        with_itself = len(operands) == 2 and equation.invars[0] is equation.invars[1]
+        if name == "ne" and with_itself:
+            node.range = Range(0, 0)
+        elif flaw is not Flaw.STEP:
+            squares = power % 2 == 0 or (name == "mul" and with_itself)
+            node.range = range_after("square" if squares else name, ranges)
+        if name == "select_n" and any(each.infinite for each in ranges[1:]):
             node.edge = operands[0]
-        if flaw and not _never_changes(equation, operands):
-            trust, node.line = origin.of(equation)
-            node.flaw = continuity.excused(flaw, equation, trust)
         return node
+
+    def _judge(self, node: Node, flaw: Flaw | None, equation: JaxprEqn, origin: Origin) -> None:
+        if flaw:
+            trust, node.line = origin.of(equation)
+            node.flaw = continuity.excused(flaw, node.operation, trust)
 
 
 def _search(
@@ -197,24 +205,3 @@ def _feed_back(jaxpr: Any, inputs: list[Node], outputs: list[Node]) -> None:
             if taken[offset + at] != given[at]:
                 break
             inputs[offset + at].parents.append(outputs[at])
-
-
-def _never_changes(equation: JaxprEqn, operands: list[Node]) -> bool:
-    """Whether a comparison comes out the same way almost everywhere."""
-    name = equation.primitive.name
-    if name not in continuity.TIES | continuity.ORDERINGS:
-        return False
-    (low, high), (other_low, other_high) = (node.range for node in operands)
-    apart = name in continuity.ORDERINGS and (high <= other_low or other_high <= low)
-    return apart or any(map(_is_infinite, operands)) or equation.invars[0] is equation.invars[1]
-
-
-def _range_of(literal: Any) -> Range:
-    value = np.asarray(literal)
-    if value.size != 1 or value.dtype.kind not in "biuf":
-        return ANY
-    return (math.inf, math.inf) if np.isnan(value) else (value.item(), value.item())
-
-
-def _is_infinite(node: Node) -> bool:
-    return node.range[0] == node.range[1] and math.isinf(node.range[0])

@@ -87,7 +87,8 @@ class Graph:
             request = self._request(place, distribution, estimator, value)
             value, self._records[place] = self._runner.sample(request)
         except GradientError as error:
-            raise GradientError(f"At site {place.name!r}: {error}") from None
+            site = f"At site {place.name!r}: "
+            raise GradientError(site + str(error).removeprefix(site)) from None
         return value
 
     def cost(self, name: str, value: ArrayLike) -> None:
@@ -184,6 +185,8 @@ class Graph:
                 f"g.sample needs a distribution and an estimator, such as Normal(0, 1) and "
                 f"Pathwise(); got {distribution!r} and {estimator!r}."
             )
+        if self._substitute:
+            estimator = self._substitute(place, distribution, estimator)
         if value is not None:
             value, estimator = jnp.asarray(value), estimator or Score()
             if not isinstance(estimator, Score) or value.shape != distribution.shape():
@@ -192,8 +195,6 @@ class Graph:
                     f"{distribution.shape()}; got {type(estimator).__name__} and {value.shape}. "
                     "For a batch of values, call g.sample in g.map."
                 )
-        elif self._substitute:
-            estimator = self._substitute(place, distribution, estimator)
         if estimator is not None and not estimator.accepts(distribution):
             raise GradientError(
                 f"{type(estimator).__name__} needs {estimator.needs}; got "
@@ -219,7 +220,9 @@ class Graph:
     ) -> tuple[Any, Records]:
         self._in_charge = False
         try:
-            return run(lambda g: f(g, *args), self._runner, self._substitute, scope, indices)
+            return record(
+                lambda g: f(g, *args), Graph(self._runner, self._substitute, scope, indices)
+            )
         finally:
             self._in_charge = True
 
@@ -243,9 +246,8 @@ class Graph:
         return Place((*self._scope.path, name), self._scope.loops)
 
 
-def run(program: Callable[[Graph], Any], runner: Runner, *scope: Any) -> tuple[Any, Records]:
-    """What the program returns, and what the runner recorded at each place."""
-    graph = Graph(runner, *scope)
+def record(program: Callable[[Graph], Any], graph: Graph) -> tuple[Any, Records]:
+    """What the program returns on a new graph, and what the runner recorded at each place."""
     result = program(graph)
     graph._in_charge = False
     return result, graph._records

@@ -14,7 +14,7 @@ from jax import Array
 from estimand.errors import GradientError
 from estimand.gradients.estimators import Estimator, Lesson
 from estimand.gradients.execution import Execution, PlanNeededError
-from estimand.gradients.graph import Cost, Records, Runner, Substitute, run
+from estimand.gradients.graph import Cost, Graph, Records, Runner, Substitute, record
 from estimand.gradients.markers import limit_order
 from estimand.gradients.planning import Plan, make_plan
 from estimand.gradients.surrogate import surrogate
@@ -45,7 +45,7 @@ class Expectation:
         run, seed = partial(self._run, theta, args, kwargs), _seed(key)
         try:  # A program that is pathwise throughout needs no analysis, and is traced once.
             aux, records = run(Execution(seed))
-            costs = [record.value.sum() for record in records.values() if isinstance(record, Cost)]
+            costs = [each.value.sum() for each in records.values() if isinstance(each, Cost)]
             value = sum(costs, jnp.zeros(()))
         except PlanNeededError:
             value = None
@@ -99,9 +99,8 @@ class Expectation:
         return {place.name: site.estimator for place, site in plan.sites.items()}
 
     def _run(self, theta: Any, args: Any, kwargs: Any, runner: Runner) -> tuple[Any, Records]:
-        aux, records = run(
-            lambda g: self.program(g, theta, *args, **kwargs), runner, self.substitute
-        )
+        graph = Graph(runner, self.substitute)
+        aux, records = record(lambda g: self.program(g, theta, *args, **kwargs), graph)
         return aux if self.has_aux else None, records
 
 

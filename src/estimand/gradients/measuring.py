@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -58,8 +59,9 @@ def measure(
 
     arrays, state, size = jax.device_put(arrays), loss.init(theta, *args), draws // ROUNDS
     first, second, *keys = jax.random.split(jax.random.key(seed), ROUNDS + 2)
-    centre = jax.tree.map(
-        lambda a: np.zeros(a.shape, a.dtype), eqx.filter(theta, eqx.is_inexact_array)
+    centre = jax.tree.map(  # Half precision could not hold the sums.
+        lambda part: np.zeros(part.shape, jnp.promote_types(part.dtype, jnp.float32)),
+        eqx.filter(theta, eqx.is_inexact_array),
     )
     state = sums(arrays, first, state, centre, warm_up if state else 0)[0]
     state, total, _ = sums(arrays, second, state, centre, size)

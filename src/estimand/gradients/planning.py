@@ -51,11 +51,11 @@ def make_plan(survey: Survey, flow: Flow) -> Plan:
     estimators = _choose(survey, flow)
     scored = [place for place, estimator in estimators.items() if not estimator.pathwise]
     for place in scored:
-        if survey.sites[place].masked:
+        if not survey.sites[place].scorable:
             raise GradientError(
-                f"At site {place.name!r}: a masked distribution's log_prob leaves out draws that "
-                "it still makes, so their gradient would be lost. Sample without the mask, and "
-                "mask the cost."
+                f"At site {place.name!r}: a masked or censored distribution's log_prob is not the "
+                "density of its draws, so their gradient would be wrong. Sample the plain "
+                "distribution, and mask or censor the cost."
             )
     ends = flow.marked("cost", survey.costs) + flow.marked("density", scored)
     _check_relaxations(estimators, flow, ends)
@@ -136,7 +136,7 @@ def _flaw_limits(
     flaws = [node for node in flow.flaws(ends) if node in noisy and node not in exempt]
 
     limits, ends_gradient = [], _stopping_at(flow.marked("site", scored), Flaw.STEP, Flaw.STOP)
-    for order, kinds in enumerate([(Flaw.STEP, Flaw.JUMP), (Flaw.KINK,)]):
+    for order, kinds in (0, (Flaw.STEP, Flaw.JUMP)), (1, (Flaw.KINK,)):
         moved_by = flow.upstream([node for node in flaws if node.flaw in kinds], ends_gradient)
         inputs: dict[Node, list[Any]] = {}
         for node, value in flow.inputs.items():

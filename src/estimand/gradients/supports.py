@@ -1,5 +1,6 @@
-"""What a distribution's own structure says about whether its draws can be scored."""
+"""What a distribution's own structure says about its draws."""
 
+import math
 from typing import Any
 
 import jax
@@ -11,6 +12,8 @@ from numpyro.distributions import (
     constraints,
 )
 from numpyro.distributions.constraints import Constraint
+
+from estimand.gradients.ranges import Range
 
 
 def support_bounds(distribution: Distribution) -> list[Any]:
@@ -27,20 +30,31 @@ def support_bounds(distribution: Distribution) -> list[Any]:
     return bounds + [bound for part in _parts(distribution) for bound in support_bounds(part)]
 
 
-def fixed_range(distribution: Distribution) -> tuple[float, float]:
+def fixed_range(distribution: Distribution) -> Range:
     """Limits on every element of a draw, where the support gives them as plain numbers."""
     support = _of_an_element(distribution.support)
     if isinstance(support, type(constraints.simplex)):
-        return 0.0, 1.0
+        return Range.between(0, 1)
     low, high = (getattr(support, name, None) for name in ("lower_bound", "upper_bound"))
-    return (
-        low if isinstance(low, int | float) else -float("inf"),
-        high if isinstance(high, int | float) else float("inf"),
+    return Range.between(
+        low if isinstance(low, int | float) else -math.inf,
+        high if isinstance(high, int | float) else math.inf,
     )
 
 
-def is_masked(distribution: Distribution) -> bool:
-    return isinstance(distribution, MaskedDistribution) or any(map(is_masked, _parts(distribution)))
+def scores_what_it_draws(distribution: Distribution) -> bool:
+    """Whether `log_prob` is the density of what `sample` gives."""
+    censored = type(distribution).__module__.endswith(".censored")
+    own = not censored and not isinstance(distribution, MaskedDistribution)
+    return own and all(map(scores_what_it_draws, _parts(distribution)))
+
+
+def declares_its_gradient(distribution: Distribution) -> bool:
+    """Whether `has_rsample` speaks for the sampler. A subclass can inherit a True that does not."""
+    author = next(kind for kind in type(distribution).__mro__ if "sample" in vars(kind))
+    declared = {"has_rsample", "reparametrized_params", "rsample"} & set(vars(author))
+    own = bool(declared) or author.__module__.startswith("numpyro.")
+    return own and all(map(declares_its_gradient, _parts(distribution)))
 
 
 def _parts(distribution: Distribution) -> list[Distribution]:

@@ -75,15 +75,16 @@ def _one_run(
     aux, records = run(execution)
     draws = {place: _draw(place, plan, records) for place in plan.sites}
     log_weights = {at: draw.log_weight for at, draw in draws.items() if draw.log_weight is not None}
-    compared = {
-        place: log_weight
-        for place, log_weight in log_weights.items()
-        if isinstance(plan.sites[place].estimator, LeaveOneOut)
-    }
-    rest = {place: log_weight for place, log_weight in log_weights.items() if place not in compared}
-    of_compared = plan.credit.spread(compared, plan.costs)
-    costs = {place: records[place].value for place in plan.costs}
-    terms = _weighted(_weighted(costs, plan.credit.spread(rest, plan.costs)), of_compared)
+    # Those of LeaveOneOut are kept apart, since its baselines are weighted by them alone.
+    apart = {at for at in log_weights if isinstance(plan.sites[at].estimator, LeaveOneOut)}
+    compared = plan.credit.spread(
+        {at: w for at, w in log_weights.items() if at in apart}, plan.costs
+    )
+    others = plan.credit.spread(
+        {at: w for at, w in log_weights.items() if at not in apart}, plan.costs
+    )
+    terms = {place: records[place].value for place in plan.costs}
+    terms = _weighted(_weighted(terms, others), compared)
 
     corrections = {at: draw.correction for at, draw in draws.items() if draw.correction is not None}
     terms |= _weighted(corrections, plan.credit.spread(log_weights, corrections))
@@ -97,7 +98,7 @@ def _one_run(
     expected = stop_gradient(_expected_costs(plan, records))
     learners = [place for place in plan.sites if place.name in execution.state]
     experience = {place: _experience(place, plan, records, expected) for place in learners}
-    pairs = [(log_weight, expected[place]) for place, log_weight in of_compared.items()]
+    pairs = [(log_weight, expected[place]) for place, log_weight in compared.items()]
     return Surrogate(value, aux, experience), pairs
 
 

@@ -21,7 +21,7 @@ from estimand.gradients.flow import Flow, Label
 from estimand.gradients.graph import Cost, Records, Request, common_types
 from estimand.gradients.markers import mark
 from estimand.gradients.places import Loop, Place
-from estimand.gradients.supports import fixed_range, is_masked
+from estimand.gradients.supports import declares_its_gradient, fixed_range, scores_what_it_draws
 
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     named: Estimator | None  # Without its arrays, which belong to this run.
     continuous: bool
     differentiable: bool
-    masked: bool
+    scorable: bool
     outcomes: int | None  # If it is enumerated, or may be by default.
 
 
@@ -48,7 +48,7 @@ class Survey:
         self.sites: dict[Place, Finding] = {}
         self.costs: list[Place] = []
         self.states: dict[str, Any] = {}
-        self._conditions = token
+        self._token = self._conditions = token
         self._outside = token  # The world in which a given value had effects that we cannot see.
 
     def sample(self, request: Request) -> tuple[Array, None]:
@@ -86,8 +86,8 @@ class Survey:
         self.sites[place] = Finding(
             eqx.filter(named, eqx.is_array, inverse=True),
             continuous,
-            Pathwise().accepts(distribution),
-            is_masked(distribution),
+            Pathwise().accepts(distribution) and declares_its_gradient(distribution),
+            scores_what_it_draws(distribution),
             Enumerate().count(distribution) if isinstance(named, Enumerate) or choice else None,
         )
         return value, None
@@ -105,7 +105,10 @@ class Survey:
     ) -> tuple[Any, Any, Records]:
         def marked(kind: str, carry: Any) -> Any:
             leaves, structure = jax.tree.flatten((carry, self._outside))
-            marks = [mark(leaf, label=Label(kind, (loop, at))) for at, leaf in enumerate(leaves)]
+            marks = [
+                mark(leaf, self._token, label=Label(kind, (loop, at)))
+                for at, leaf in enumerate(leaves)
+            ]
             carry, self._outside = jax.tree.unflatten(structure, marks)
             return carry
 
@@ -146,7 +149,7 @@ def survey(run: Callable[[Survey], Any]) -> tuple[Survey, Flow]:
             raise GradientError(
                 "Python code in the program needs the value of a draw or of a traced array. Use "
                 "g.cond or jnp.where in place of if, g.scan in place of a loop, and a JAX array "
-                "for a table that a draw indexes."
+                "for a table that a draw indexes or a value that NumPyro compares with one."
             ) from error
     return surveys[-1], Flow(jaxpr)
 
@@ -154,13 +157,16 @@ def survey(run: Callable[[Survey], Any]) -> tuple[Survey, Flow]:
 def _check(draw: Any, estimator: Estimator) -> None:
     """For the sake of those who write an estimator: a wrong shape would broadcast in silence."""
     if isinstance(draw, Draw):
-        scalars = [part.shape for part in (draw.log_weight, draw.correction) if part is not None]
-        shapes = [getattr(part, "shape", None) for part in (draw.alternatives, draw.coefficients)]
-        count = shapes[0] and shapes[0][:1]
-        if not any(scalars) and shapes in (
-            [None, None],
-            [(*(count or ()), *draw.value.shape), count],
-        ):
+        terms = [term for term in (draw.log_weight, draw.correction) if term is not None]
+        alternatives, coefficients = draw.alternatives, draw.coefficients
+        if alternatives is None or coefficients is None:
+            paired = alternatives is coefficients
+        else:
+            paired = (
+                coefficients.ndim == 1
+                and alternatives.shape == coefficients.shape + draw.value.shape
+            )
+        if paired and all(term.shape == () for term in terms):
             return
     raise GradientError(
         f"{type(estimator).__name__}.draw must return a Draw with a scalar log_weight and "

@@ -109,7 +109,8 @@ def choose_recipe(
     if _runs(asked.estimator, latents, asked.categories, samples) > MAX_RUNS:
         raise InputError(
             f"{asked.estimator} would decode each image more than {MAX_RUNS:,} times a step, for "
-            f"{latents:,} latents. Use far fewer --latents, or another estimator."
+            f"{latents:,} latents. Use fewer --latents, --categories or --bound-samples, or "
+            "another estimator."
         )
     batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 128 * 8)))
     learning_rate = asked.learning_rate or learning_rate

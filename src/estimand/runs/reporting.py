@@ -17,6 +17,10 @@ from estimand.runs.verdict import verdict
 from estimand.training.history import History
 
 FULL_MAP = 200
+DISCRETE = (
+    "Its codes are discrete. Samples and figures use true draws of them; reconstructions, "
+    "interpolations and the map use their probabilities."
+)
 MEANINGS = {
     "nll": "Negative log-likelihood, by importance sampling. The true value is lower.",
     "bits_per_dim": "The same, in bits for each value of each pixel.",
@@ -53,7 +57,7 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
             f"{'grey' if shown.pixels.shape[3] == 1 else 'colour'} · trained for "
             f"{results['train_seconds'].value:,.0f} s"
         ),
-        verdict=verdict(results, model.history),
+        verdict=verdict(results, model.history) + ([DISCRETE] if recipe.get("estimator") else []),
         warnings=results.warnings,
         sections=[
             _samples(model, columns),

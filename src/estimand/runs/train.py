@@ -73,7 +73,7 @@ def train(
         test: The images to evaluate on. By default the source's own, or else a tenth of it.
         resume: Go on with the run in `out`. Settings that are left out keep their stored values.
         likelihood: "bernoulli" (the default for binary images), "logistic" or "gaussian".
-        prior: "mixture" (the default) or "normal", which for discrete codes is "uniform".
+        prior: "mixture" (the default); "normal" for continuous codes; "uniform" for discrete.
         network: "dense" (the default for small grey images) or "conv".
         categories: How many values each latent of "categorical-vae" can take.
         estimator: How the gradient gets past a discrete code, by name. Unbiased by default.

@@ -3,6 +3,8 @@
 import abc
 import math
 from collections.abc import Callable
+from dataclasses import fields
+from numbers import Number
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -56,7 +58,21 @@ class Lesson(NamedTuple):
     squared_gradient: Callable[[Any], Array]
 
 
-class Estimator(eqx.Module):
+class Method(eqx.Module):
+    """A value that prints as the call that makes it, less the settings left at their defaults."""
+
+    def __repr__(self) -> str:
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+        defaults = {field.name: field.default for field in fields(self)}
+        given = [
+            f"{name}={value if isinstance(value, Method | Number) else '...'}"
+            for name, value in values.items()
+            if value is not None and not (isinstance(value, Number) and value == defaults[name])
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class Estimator(Method):
     """A way to draw from a distribution so that a gradient gets past the draw.
 
     Attributes:

@@ -13,10 +13,10 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
 from estimand.errors import GradientError
-from estimand.gradients.estimators.base import Lesson, check_between, scalar
+from estimand.gradients.estimators.base import Lesson, Method, check_between, scalar
 
 
-class Baseline(eqx.Module):
+class Baseline(Method):
     """Either a `correction`, or a state from which it can `recall` a number."""
 
     def correction(self, distribution: Distribution, value: Array, weight: Array) -> Array:
@@ -39,18 +39,20 @@ class Baseline(eqx.Module):
 class Fixed(Baseline):
     """A number that the program supplies, such as a critic's. No gradient reaches it."""
 
-    level: Array
+    level: ArrayLike
 
-    def __init__(self, level: Any) -> None:
-        if not eqx.is_array_like(level):
+    def __check_init__(self) -> None:
+        if not eqx.is_array_like(self.level):
             raise GradientError(
                 f"A baseline is a number, MovingAverage(), LearntBaseline(network, features) or "
-                f"ControlVariate(function); got {level!r}."
+                f"ControlVariate(function); got {self.level!r}."
             )
-        self.level = scalar(level, "A baseline")
+
+    def __repr__(self) -> str:
+        return str(self.level)
 
     def correction(self, distribution: Distribution, value: Array, weight: Array) -> Array:
-        return (1 - weight) * stop_gradient(self.level)
+        return (1 - weight) * stop_gradient(scalar(self.level, "A baseline"))
 
 
 class ControlVariate(Baseline):

@@ -59,7 +59,9 @@ class Choices(NamedTuple):
             scores = scores - stop_gradient(scores.max(axis=-1, keepdims=True))
         limit = 200 * stop_gradient(temperature)  # Saturated by then, and a quotient may overflow.
         scaled = jnp.clip(scores, -limit, limit) / temperature
-        return jax.nn.sigmoid(scaled) if self.binary else jax.nn.softmax(scaled)
+        relaxed = jax.nn.sigmoid(scaled) if self.binary else jax.nn.softmax(scaled)
+        step = jnp.finfo(relaxed.dtype).eps  # A cost may be infinitely steep at either end.
+        return jnp.clip(relaxed, step**2, 1 - step)
 
     def slope(self, probs: Array, change: Array) -> Array:
         """How `probs` would move with this change in their logits."""

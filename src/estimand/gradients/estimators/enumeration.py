@@ -9,8 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
-from estimand.distributions import differentiable_log_prob, unwrapped
+from estimand.distributions import unwrapped
 from estimand.gradients.estimators.base import Draw, Estimator
+from estimand.gradients.estimators.densities import differentiable_log_prob
 
 NEGLIGIBLE = -1e4  # A log probability whose exponential is 0 at any precision.
 

@@ -13,15 +13,15 @@ from jax.lax import stop_gradient
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
-from estimand.distributions import differentiable_log_prob
 from estimand.errors import GradientError
 from estimand.gradients.estimators.base import Draw, Estimator, Lesson, gradient_only
 from estimand.gradients.estimators.baselines import Baseline, Fixed
+from estimand.gradients.estimators.densities import differentiable_log_prob, draw_and_score
 
 
-def _scored(distribution: Distribution, value: ArrayLike) -> Draw:
-    value = stop_gradient(jnp.asarray(value))
-    return Draw(value, gradient_only(differentiable_log_prob(distribution, value).sum()))
+def _scored(key: Array, distribution: Distribution) -> Draw:
+    value, log_prob = draw_and_score(key, distribution)
+    return Draw(value, gradient_only(log_prob.sum()))
 
 
 class Score(Estimator):
@@ -36,14 +36,17 @@ class Score(Estimator):
 
     def __init__(self, baseline: Baseline | ArrayLike | None = None) -> None:
         ready = baseline is None or isinstance(baseline, Baseline)
-        self.baseline = baseline if ready else Fixed(baseline)  # type: ignore[assignment]
+        self.baseline = baseline if ready else Fixed(baseline)  # type: ignore[arg-type, assignment]
 
     def draw(self, key: Array, distribution: Distribution) -> Draw:
-        return self.score(distribution, distribution.sample(key))
+        return self._baselined(_scored(key, distribution), distribution)
 
-    def score(self, distribution: Distribution, value: ArrayLike) -> Draw:
+    def score(self, distribution: Distribution, value: Array) -> Draw:
         """The same for a value that was drawn elsewhere."""
-        draw = _scored(distribution, value)
+        log_prob = differentiable_log_prob(distribution, value := stop_gradient(value))
+        return self._baselined(Draw(value, gradient_only(log_prob.sum())), distribution)
+
+    def _baselined(self, draw: Draw, distribution: Distribution) -> Draw:
         if self.baseline is None:
             return draw
         assert draw.log_weight is not None
@@ -79,7 +82,7 @@ class LeaveOneOut(Estimator):
             )
 
     def draw(self, key: Array, distribution: Distribution) -> Draw:
-        return _scored(distribution, distribution.sample(key))
+        return _scored(key, distribution)
 
 
 class Vimco(Estimator):
@@ -91,4 +94,4 @@ class Vimco(Estimator):
     order = math.inf
 
     def draw(self, key: Array, distribution: Distribution) -> Draw:
-        return _scored(distribution, distribution.sample(key))
+        return _scored(key, distribution)
