@@ -17,9 +17,9 @@ lint: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-# make bench MNIST=folder FASHION=folder, each holding the four IDX files. It takes about 80 minutes.
+# MNIST and FASHION each hold the four IDX files. It takes about 80 minutes.
 bench: $(UV)
-	@test -d "$(MNIST)" -a -d "$(FASHION)" || { echo "Usage: make bench MNIST=folder FASHION=folder"; exit 2; }
+	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
 	$(RUN) --group peers python benchmarks/time_to_quality.py "$(MNIST)" "$(FASHION)"
 	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
@@ -28,6 +28,8 @@ bench: $(UV)
 	$(RUN) --group peers python benchmarks/gradient_peers.py "$(MNIST)"
 	$(RUN) python benchmarks/gradient_overhead.py "$(MNIST)"
 	$(RUN) python benchmarks/discrete_vaes.py "$(MNIST)"
+	$(RUN) python benchmarks/posteriors.py "$(POSTERIORDB)"
+	$(RUN) python benchmarks/posterior_scale.py
 
 $(UV):
 	$(PYTHON) -m venv .uv

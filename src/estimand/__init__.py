@@ -6,7 +6,14 @@ Names are imported when first used, so that the command line answers without wai
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from estimand.errors import DivergedError, EstimandError, GradientError, InputError
+from estimand.errors import (
+    DivergedError,
+    EstimandError,
+    GradientError,
+    ImproperPosteriorError,
+    InputError,
+    UnreliableFitWarning,
+)
 
 if TYPE_CHECKING:
     from estimand import distributions
@@ -14,7 +21,11 @@ if TYPE_CHECKING:
     from estimand.estimate import Estimate, Results
     from estimand.gradients import Graph, estimators, expectation, smooth
     from estimand.gradients.comparison import Comparison, compare_estimators
-    from estimand.runs.run import Run, load
+    from estimand.inference.fitting import fit
+    from estimand.inference.guides import Guide
+    from estimand.inference.posterior import Posterior
+    from estimand.loading import load
+    from estimand.runs.run import Run
     from estimand.runs.train import train
 
 __all__ = [
@@ -24,14 +35,19 @@ __all__ = [
     "Estimate",
     "GradientError",
     "Graph",
+    "Guide",
     "Images",
+    "ImproperPosteriorError",
     "InputError",
+    "Posterior",
     "Results",
     "Run",
+    "UnreliableFitWarning",
     "compare_estimators",
     "distributions",
     "estimators",
     "expectation",
+    "fit",
     "load",
     "load_images",
     "smooth",
@@ -47,10 +63,13 @@ _HOMES = {
     "smooth": "gradients",
     "Comparison": "gradients.comparison",
     "compare_estimators": "gradients.comparison",
+    "fit": "inference.fitting",
+    "Guide": "inference.guides",
+    "Posterior": "inference.posterior",
     "Images": "data",
     "load_images": "data",
     "Run": "runs.run",
-    "load": "runs.run",
+    "load": "loading",
     "train": "runs.train",
 }
 

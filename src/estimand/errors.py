@@ -20,6 +20,14 @@ class DivergedError(EstimandError, ArithmeticError):
     """Training stopped because its steps kept coming out non-finite."""
 
 
+class ImproperPosteriorError(InputError):
+    """A model whose posterior has no finite integral, so that no fit of it means anything."""
+
+
+class UnreliableFitWarning(UserWarning):
+    """A posterior that failed its checks. Its `reasons` say which, and what to try."""
+
+
 def check_whole(name: str, value: object, least: int, greatest: int) -> None:
     """Refuse anything but a whole number from `least` to `greatest`."""
     if isinstance(value, bool) or not (

@@ -23,9 +23,10 @@ def encode(
         out: A .npy file, or a .csv file that also has each image's name and label.
     """
     from estimand.data.writing import check_output, write_codes
+    from estimand.runs.run import load
 
     check_output(out, overwrite, (".npy", ".csv"))
-    loaded = es.load(run)
+    loaded = load(run)
     found = loaded.prepare(images, labels=labels, value_range=value_range)
     codes = loaded.encode(found)
     write_codes(out, codes, found, loaded.model.family.width)

@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import estimand as es
 from estimand.cli.options import Json, Labels, NllImages, NllSamples, Overwrite, Range, RunArgument
 from estimand.cli.output import say, show
 
@@ -27,10 +26,11 @@ def evaluate(
         report: An .html file to write a report to.
     """
     from estimand.data.writing import check_output
+    from estimand.runs.run import load
 
     if report is not None:
         check_output(report, overwrite, (".html",))
-    results = es.load(run).evaluate(
+    results = load(run).evaluate(
         images,
         labels=labels,
         value_range=value_range,

@@ -28,9 +28,10 @@ def sample(
         noise: Draw each pixel from the likelihood, in place of showing its mean.
     """
     from estimand.data.writing import check_output, write_images
+    from estimand.runs.run import load
 
     check_output(out, overwrite, (".npy", ""))
-    write_images(out, es.load(run).sample(count, seed=seed, noise=noise))
+    write_images(out, load(run).sample(count, seed=seed, noise=noise))
     show(
         es.Results({"count": es.Estimate(count, unit="images")}, {"seed": seed, "noise": noise}),
         json,

@@ -128,14 +128,13 @@ class Comparison(Mapping[str, Row]):
         from estimand.report.charts import dot_chart  # Matplotlib is slow to import.
 
         rows = self.values()
-        panels = {
-            "Bias": [row.bias for row in rows if row.bias],
-            "Variance": [row.variance for row in rows],
-            "Seconds": [row.seconds for row in rows],
-            "Variance \u00d7 seconds": [row.variance_times_seconds for row in rows],
-        }
+        biases = [row.bias for row in rows if row.bias]
+        panels = {"Bias (tick: noise alone)": [bias.value for bias in biases]} if biases else {}
+        panels["Variance"] = [row.variance.value for row in rows]
+        panels["Seconds"] = [row.seconds.value for row in rows]
+        panels["Variance \u00d7 seconds"] = [row.variance_times_seconds.value for row in rows]
         names = [name + ("" if row.trustworthy else " (biased)") for name, row in self.items()]
-        figure = dot_chart(names, {title: column for title, column in panels.items() if column})
+        figure = dot_chart(names, panels, [bias.stderr or 0 for bias in biases])
         if path is not None:
             figure.savefig(path, dpi=150)
         return figure

@@ -17,7 +17,7 @@ from estimand.gradients.places import Loop, Place
 from estimand.gradients.planning import Plan
 from estimand.gradients.supports import support_bounds
 
-KEY_STRIDE = np.array([0x9E3779B9, 0], np.uint32)  # Odd, so that it reaches every word once.
+KEY_STRIDE = np.uint32(0x9E3779B9)  # Odd, so that it reaches every word once.
 
 
 class PlanNeededError(BaseException):
@@ -134,7 +134,8 @@ class Execution:
         axes = list(range(len(request.indices)))
         site = np.random.SeedSequence(self.numbers.setdefault(request.place, len(self.numbers)))
         iteration = _position(request, axes) + replica * request.place.positions(axes)
-        words = self.seed + site.generate_state(2) + jnp.uint32(iteration) * KEY_STRIDE
+        first, second = self.seed + site.generate_state(2)
+        words = jnp.stack([first + jnp.uint32(iteration) * KEY_STRIDE, second])
         return jax.random.wrap_key_data(words, impl="threefry2x32")
 
     def _own_outcome(self, request: Request) -> ArrayLike:

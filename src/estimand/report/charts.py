@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from estimand.estimate import Estimate
 from estimand.report.pictures import Picture
 
 # The ten strong colours, and then their pale twins. The greys are kept for the unlabelled.
@@ -33,7 +32,7 @@ def line_chart(
             axes.plot(x, values, color=colour, marker=".")
         axes.axvline(mark, color="#555555", linestyle=":")
         axes.set_xlabel(x_name)
-        _tidy(axes, title)
+        tidy(axes, title)
         _skip_the_start(axes, np.array(list(lines.values())))
     legend = list(zip(COLOURS, next(iter(panels.values())), strict=False))
     return _picture(figure, ", ".join(panels), legend)
@@ -64,30 +63,32 @@ def scatter_chart(points: np.ndarray, labels: np.ndarray | None) -> Picture:
     return _picture(figure, "A map of the codes", legend)
 
 
-def dot_chart(names: Sequence[str], panels: Mapping[str, Sequence[Estimate]]) -> Figure:
-    """A row for each name, on a log scale. A bar reaches one error to each side of its dot."""
+def dot_chart(
+    names: Sequence[str], panels: Mapping[str, Sequence[float]], ticks: Sequence[float] = ()
+) -> Figure:
+    """A row for each name, on log scales. The first panel may also have a tick in each row."""
     figure = Figure((2.2 + 2.4 * len(panels), 0.9 + 0.3 * len(names)), layout="constrained")
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    grid[0].plot(ticks, range(len(ticks)), "|", color="#222222", markersize=14)
     for axes, (title, column) in zip(grid, panels.items(), strict=True):
-        values, errors = np.array([(each.value, each.stderr or 0) for each in column]).T
-        rows, shown = np.arange(len(names)), values > 0
-        axes.errorbar(values[shown], rows[shown], xerr=errors[shown], fmt="o", color=COLOURS[0])
+        rows, values = np.arange(len(names)), np.array(column)
+        shown = values > 1e-12 * np.nan_to_num(values).max()
+        axes.plot(values[shown], rows[shown], "o", color=COLOURS[0])
         for row in rows[~shown]:  # A log scale has no place for these.
-            axes.text(
-                0.02, row, f"{values[row]:g}", transform=axes.get_yaxis_transform(), va="center"
-            )
+            text = f"{values[row]:.0e}" if values[row] else "0"
+            axes.text(0.02, row, text, transform=axes.get_yaxis_transform(), va="center")
         if shown.any():
             axes.set_xscale("log")
             axes.set_xlim(values[shown].min() / 4, values[shown].max() * 4)
             axes.tick_params(axis="x", which="minor", labelbottom=False)
-        _tidy(axes, title)
+        tidy(axes, title)
     grid[0].set_yticks(range(len(names)), names, parse_math=False)
     grid[0].set_ylim(len(names) - 0.5, -0.5)
     return figure
 
 
-def _tidy(axes: Axes, title: str) -> None:
-    axes.set_title(title, loc="left", fontsize=11)
+def tidy(axes: Axes, title: str) -> None:
+    axes.set_title(title, loc="left", fontsize=11, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 

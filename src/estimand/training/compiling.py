@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
+from operator import itemgetter
 from typing import Any
 
 import equinox as eqx
@@ -39,19 +40,19 @@ def seeded_key(*numbers: int) -> jax.Array:
     return jax.random.wrap_key_data(jax.device_put(words), impl="threefry2x32")
 
 
-def in_blocks(
-    function: Callable[[np.ndarray, np.ndarray], Any], rows: np.ndarray, size: int
-) -> Any:
-    """Join `function(block, number)` over blocks of `rows`, along the first axis.
+def in_blocks(function: Callable[[Any, np.ndarray], Any], rows: Any, size: int) -> Any:
+    """Join `function(block, number)` over blocks of `rows`, a pytree, along the first axis.
 
     The last block is filled out, so that every block has the shape that was compiled.
     """
     joined: Any = None
-    for number, start in enumerate(range(0, len(rows), size)):
-        block = rows[np.minimum(np.arange(start, start + size), len(rows) - 1)]
-        result = jax.device_get(function(block, np.asarray(number, np.int32)))
+    count = len(jax.tree.leaves(rows)[0])
+    for number, start in enumerate(range(0, count, size)):
+        chosen = np.minimum(np.arange(start, start + size), count - 1)
+        block = jax.tree.map(itemgetter(chosen), rows)
+        result = jax.tree.map(np.asarray, function(block, np.asarray(number, np.int32)))
         if joined is None:
-            joined = jax.tree.map(lambda a: np.empty((len(rows), *a.shape[1:]), a.dtype), result)
+            joined = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), result)
         for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(result), strict=True):
-            whole[start : start + size] = part[: len(rows) - start]
+            whole[start : start + size] = part[: count - start]
     return joined
