@@ -1,4 +1,4 @@
-"""Gradients of expectations on JAX, and generative image models with honest reports.
+"""Gradients of expectations on JAX, for Bayesian posteriors and generative image models.
 
 Names are imported when first used, so that the command line answers without waiting for JAX.
 """

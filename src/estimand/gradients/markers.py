@@ -1,4 +1,4 @@
-"""Two operations that return their first operand, and exist to be noticed.
+"""Operations that compute nothing, and exist for what tracing and differentiation make of them.
 
 They are primitives because a `custom_jvp` loses its rule in the second derivative of a scan.
 """
@@ -58,3 +58,16 @@ def _differentiate_guard(
 
 
 ad.primitive_jvps[_GUARD] = _differentiate_guard
+
+
+_ONE = Primitive("estimand_one")
+_ONE.def_impl(jnp.ones_like)
+_ONE.def_abstract_eval(lambda zero: zero)
+mlir.register_lowering(_ONE, mlir.lower_fun(jnp.ones_like, multiple_results=False))
+batching.defvectorized(_ONE)
+ad.defjvp2(_ONE, lambda change, one, _: change * one)
+
+
+def exp_of_zero(zero: Array) -> Array:
+    """`jnp.exp`, of what is 0 in value. That value is then never computed."""
+    return _ONE.bind(zero)

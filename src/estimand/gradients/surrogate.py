@@ -19,6 +19,7 @@ from jax.lax import stop_gradient
 from estimand.gradients.estimators import Draw, LeaveOneOut, Vimco, gradient_only
 from estimand.gradients.execution import Execution, Override
 from estimand.gradients.graph import Records
+from estimand.gradients.markers import exp_of_zero
 from estimand.gradients.places import Place
 from estimand.gradients.planning import Plan
 
@@ -54,7 +55,7 @@ def surrogate(run: Run, plan: Plan, seed: Array, state: Mapping[str, Any]) -> Su
         # A baseline that never sees its own replica's draws is independent of them: no bias.
         costs = costs.reshape(replicas, -1)
         others = (costs.sum(axis=0, keepdims=True) - costs) / (replicas - 1)
-        value -= gradient_only(jnp.sum(jnp.exp(log_weight) * others.reshape(log_weight.shape)))
+        value -= gradient_only(jnp.sum(exp_of_zero(log_weight) * others.reshape(log_weight.shape)))
     if outcomes > 1:  # The first outcome is no draw.
         aux = aux if aux is None else run(Execution(seed, plan, state))[0]
     elif replicas > 1:
@@ -84,7 +85,8 @@ def _one_run(
         {at: w for at, w in log_weights.items() if at not in apart}, plan.costs
     )
     terms = {place: records[place].value for place in plan.costs}
-    terms = _weighted(_weighted(terms, others), compared)
+    terms = _weighted(terms, others)
+    terms |= {place: exp_of_zero(zero) * terms[place] for place, zero in compared.items()}
 
     corrections = {at: draw.correction for at, draw in draws.items() if draw.correction is not None}
     terms |= _weighted(corrections, plan.credit.spread(log_weights, corrections))

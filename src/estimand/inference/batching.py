@@ -27,7 +27,12 @@ class Traced:
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         closed, self.shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-        self._jaxpr, self._data = closed.jaxpr, jax.device_put(closed.consts)
+        # A new view of each NumPy array, or JAX may hand back a float32 form that it has kept.
+        data = [
+            np.asarray(each).view() if isinstance(each, np.ndarray) else each
+            for each in closed.consts
+        ]
+        self._jaxpr, self._data = closed.jaxpr, jax.device_put(data)
         self.work = _work(self._jaxpr)
 
     def compiled(self, transform: Callable[..., Any] = lambda f: f) -> Callable[..., Any]:

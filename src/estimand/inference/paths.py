@@ -7,7 +7,7 @@ import numpy as np
 from estimand.inference.model import FREE
 from estimand.inference.target import COSTLY_WORK, Target, nowhere_finite
 
-STARTS, LONGEST_BOUNDED_STEP = 64, 4.0
+STARTS, MOST_STEPS, LONGEST_BOUNDED_STEP = 64, 800, 4.0
 SETTLED = 1e-9  # The gain in log density that a path still expects.
 
 
@@ -24,7 +24,7 @@ def climb_paths(target: Target, rng: np.random.Generator) -> list[Positions]:
     points, values, gradients = _starts(target, rng)
     covariances = np.tile(np.eye(target.dimension), (len(points), 1, 1))
     lengths = 1 / np.maximum(1, np.linalg.norm(gradients, axis=1))
-    history, last, bounded = [], 200 + 10 * target.dimension, target.model.bounded
+    history, last, bounded = [], 200 + min(10 * target.dimension, MOST_STEPS), target.model.bounded
     for step in range(last):
         if step & (step - 1) == 0:
             history.append(Positions(points.copy(), values.copy(), covariances.copy()))

@@ -1,5 +1,6 @@
 """Float64, without a change to any global setting."""
 
+import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -32,12 +33,16 @@ def despite_float32(attempt: Callable[[], Result]) -> Result:
             "float32|f32|InputMismatch", str(error)
         ):
             raise
-        error.add_note(
-            "estimand computes in float64, and the model holds a float32 array from outside. If "
-            "another error follows this one, pass that array in data, or make it inside the model."
-        )
-        jax.clear_caches()
+    gc.collect()  # The failed attempt holds that form too.
+    jax.clear_caches()
+    try:
         return attempt()
+    except TypeError as error:
+        error.add_note(
+            "estimand computes in float64, and the model holds a float32 array from outside. "
+            "Pass that array in data, or make it inside the model."
+        )
+        raise
 
 
 def as_float64(data: Mapping[str, Any]) -> dict[str, Any]:
