@@ -27,12 +27,9 @@ class Traced:
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         closed, self.shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-        # A new view of each NumPy array, or JAX may hand back a float32 form that it has kept.
-        data = [
-            np.asarray(each).view() if isinstance(each, np.ndarray) else each
-            for each in closed.consts
-        ]
-        self._jaxpr, self._data = closed.jaxpr, jax.device_put(data)
+        # Copies. While anything holds JAX's float64 form of an array, float32 code is given it too.
+        data = [np.array(each) if isinstance(each, np.ndarray) else each for each in closed.consts]
+        self._jaxpr, self._data = closed.replace(consts=data).jaxpr, jax.device_put(data)
         self.work = _work(self._jaxpr)
 
     def compiled(self, transform: Callable[..., Any] = lambda f: f) -> Callable[..., Any]:
