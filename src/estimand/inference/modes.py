@@ -9,7 +9,7 @@ from estimand.inference.propriety import check_spread
 from estimand.inference.target import Target
 
 NEGLIGIBLE = 12.0  # Nats below the best mode's mass.
-MAX_REFINEMENTS, VALLEY = 8, 2.0
+MAX_REFINEMENTS, VALLEY, MANY_DIMENSIONS = 8, 2.0, 150
 
 
 def find_modes(
@@ -19,7 +19,8 @@ def find_modes(
     history, noise = climb_paths(target, rng), balanced_noise(rng, target)
     modes = [first or refine(target, _best_on_the_way(target, history, noise), noise)]
     check_spread(target, modes[0])
-    if not first and not target.costly:  # A wide start can see past what trapped every path.
+    cheap = not target.costly and target.dimension <= MANY_DIMENSIONS
+    if not first and (cheap or not modes[0].settled):  # A wide start can see past a local trap.
         wide = refine(target, Gaussian(target.centre, np.eye(target.dimension)), noise)
         modes = _joined(modes, wide)
 
