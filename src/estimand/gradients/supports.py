@@ -23,16 +23,16 @@ def support_bounds(distribution: Distribution) -> list[Any]:
     bounds = jax.tree.leaves(distribution.support)
     if isinstance(distribution, TransformedDistribution):
         # NumPyro calls the support of a shifted Exponential "real", so follow the chain.
-        bounded = not _is_unbounded(distribution.base_dist.support)
+        bounded = not is_unbounded(distribution.base_dist.support)
         for transform in distribution.transforms:
             bounds += jax.tree.leaves(transform) if bounded else []
-            bounded = bounded or not _is_unbounded(transform.codomain)
+            bounded = bounded or not is_unbounded(transform.codomain)
     return bounds + [bound for part in _parts(distribution) for bound in support_bounds(part)]
 
 
 def fixed_range(distribution: Distribution) -> Range:
     """Limits on every element of a draw, where the support gives them as plain numbers."""
-    support = _of_an_element(distribution.support)
+    support = element_support(distribution.support)
     if isinstance(support, type(constraints.simplex)):
         return Range.between(0, 1)
     low, high = (getattr(support, name, None) for name in ("lower_bound", "upper_bound"))
@@ -66,11 +66,12 @@ def _parts(distribution: Distribution) -> list[Distribution]:
     return list(filter(is_part, jax.tree.leaves(distribution, is_leaf=is_part)))
 
 
-def _of_an_element(support: Constraint) -> Constraint:
+def element_support(support: Constraint) -> Constraint:
+    """The support without the `independent` around it."""
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     return support
 
 
-def _is_unbounded(support: Constraint) -> bool:
-    return isinstance(_of_an_element(support), type(constraints.real))
+def is_unbounded(support: Constraint) -> bool:
+    return isinstance(element_support(support), type(constraints.real))

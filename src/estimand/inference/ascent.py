@@ -26,6 +26,7 @@ from estimand.inference.guides import BuiltIn, Guide
 from estimand.inference.model import FREE
 from estimand.inference.objective import Objective
 from estimand.training.compiling import seeded_key
+from estimand.training.descent import zero_moments
 
 STEPS, FIRST_RATE, CUT = 100, 0.1, 3.0
 LEAST_CUTS, MOST_CUTS, MOST_ROUNDS = 3, 12, 40  # The last is for each rate.
@@ -55,7 +56,7 @@ class Climber:
         weights, key, estimator = self._weights(guide, params), seeded_key(0), objective.estimator
         may_learn = estimator is not None and not estimator.pathwise
         self._state = self._loss.init(self._whole(weights), key, None) if may_learn else {}
-        examples = weights, _no_moments(weights), self._state, weights, key
+        examples = weights, zero_moments(ADAM, weights), self._state, weights, key
         self._round = Traced(self._one_round, *examples).compiled()
 
     def climb(
@@ -68,7 +69,7 @@ class Climber:
         most_cuts: int = MOST_CUTS,
     ) -> Ascent:
         weights, state, elbos = self._weights(guide, params), self._state, Trace()
-        moments, moved = _no_moments(weights), jax.tree.map(np.zeros_like, weights)
+        moments, moved = zero_moments(ADAM, weights), jax.tree.map(np.zeros_like, weights)
         for cuts in range(most_cuts + 1):
             began, idle, totals = len(elbos), 0, deque[Any](maxlen=2)
             while idle < 2 and len(elbos) < began + MOST_ROUNDS:
@@ -87,7 +88,7 @@ class Climber:
                 )
                 idle = 0 if drifting or elbos.rising(since=began) else idle + 1
                 if _largest_ratio(moved, units) > 30:  # The gradients back there had another size.
-                    moments = _no_moments(weights)
+                    moments = zero_moments(ADAM, weights)
                 report(min(1, cuts / (LEAST_CUTS + 1)))
             if cuts >= LEAST_CUTS and not elbos.gained(since=began):
                 break
@@ -135,8 +136,7 @@ class Trace(list[np.ndarray]):
     """The ELBO at each step of each round. Noisy rounds are judged several at a time."""
 
     def level(self, end: int) -> Estimate:
-        values = np.concatenate(self[max(0, end - self._window) : end])
-        return _mean(values[np.isfinite(values)])
+        return _mean(np.concatenate(self[max(0, end - self._window) : end]))
 
     def rising(self, since: int) -> bool:
         """Whether it may be, in the rounds from `since` on."""
@@ -149,7 +149,7 @@ class Trace(list[np.ndarray]):
 
     @property
     def noisy(self) -> bool:
-        return (_mean(self[-1][np.isfinite(self[-1])]).stderr or 0) > NOISY
+        return (_mean(self[-1]).stderr or 0) > NOISY
 
     @property
     def _window(self) -> int:
@@ -157,6 +157,7 @@ class Trace(list[np.ndarray]):
 
 
 def _mean(values: np.ndarray) -> Estimate:
+    values = values[np.isfinite(values)]
     if len(values) < 2:
         return Estimate(-math.inf)
     # The error comes from successive differences, so that a trend does not count as noise.
@@ -180,10 +181,6 @@ def _units(weights: Any, widening: float) -> Any:
 
 def _rate(rate: float, unit: np.ndarray, moved: np.ndarray) -> np.ndarray:
     return rate * np.maximum(unit, moved / 3)
-
-
-def _no_moments(weights: Any) -> Any:
-    return jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), jax.eval_shape(ADAM.init, weights))
 
 
 def _largest_ratio(tree: Any, other: Any) -> float:

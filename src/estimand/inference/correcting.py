@@ -11,7 +11,7 @@ from estimand.estimate import Estimate
 from estimand.inference.gaussians import Fitted, Gaussian, standard_log_prob
 from estimand.inference.importance import ENOUGH_DRAWS, EXACT_ENOUGH, Weights
 from estimand.inference.mixtures import Mixture
-from estimand.inference.target import Target
+from estimand.inference.target import Target, finite_or_zero
 
 DRAWS, FIRST_LOOK, MAX_ROUNDS = 8192, 256, 8
 SCOUTS = (8, 50)  # A thin, wide part of a posterior can hold most of its variance.
@@ -52,9 +52,7 @@ def draw(
 ) -> Sample:
     points, log_growth = forward(noise := mixture.sample(rng, count))
     logs = target.log_density(points) + log_growth - mixture.log_prob(noise)
-    return Sample(
-        forward, mixture, noise, points, Weights(np.where(np.isfinite(logs), logs, -np.inf))
-    )
+    return Sample(forward, mixture, noise, points, Weights(finite_or_zero(logs)))
 
 
 def heavy_tailed(size: int) -> Mixture:
@@ -67,9 +65,8 @@ def around(target: Target, modes: list[Fitted], rng: np.random.Generator) -> Sam
     frame, mixture = modes[0].gaussian, heavy_tailed(target.dimension)
     if target.costly and len(modes) == 1:
         normal = Mixture(mixture.components, mixture.shares, 1e6)
-        if (
-            look := draw(target, frame.forward, normal, rng, FIRST_LOOK)
-        ).weights.efficiency >= EXACT_ENOUGH:
+        look = draw(target, frame.forward, normal, rng, FIRST_LOOK)
+        if look.weights.efficiency >= EXACT_ENOUGH:
             return look
     components = [
         Gaussian(frame.whitened(each.mean[None])[0], frame.whitened(frame.mean + each.root.T).T)
@@ -83,12 +80,10 @@ def around(target: Target, modes: list[Fitted], rng: np.random.Generator) -> Sam
     return draw(target, frame.forward, mixture, rng)
 
 
-def adapted(
-    target: Target, sample: Sample, rng: np.random.Generator, rounds: int = MAX_ROUNDS
-) -> Sample:
+def adapted(target: Target, sample: Sample, rng: np.random.Generator) -> Sample:
     """The best of some rounds of refitting the mixture to its own weighted draws."""
     best, mixture, idle = sample, sample.mixture, 0
-    for _ in range(rounds):
+    for _ in range(MAX_ROUNDS):
         if not np.isfinite(sample.weights.logs).any():
             break
         mixture = mixture.refitted(sample.noise, sample.weights.logs, rng)

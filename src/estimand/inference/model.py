@@ -12,6 +12,8 @@ from jax import Array
 from numpyro.distributions import constraints
 from numpyro.distributions.constraints import Constraint
 
+from estimand.gradients.supports import element_support, is_unbounded
+
 # A point maps names to values. Under this one lie all the continuous latents, unconstrained and
 # flattened. Any other is a site's own name, and holds its value as the model sees it.
 FREE = "<free>"
@@ -25,11 +27,10 @@ class Continuous(NamedTuple):
 
     @classmethod
     def within(cls, support: Constraint, shape: tuple[int, ...]) -> "Continuous":
-        while isinstance(support, constraints.independent):
-            support = support.base_constraint
+        support = element_support(support)
         both = hasattr(support, "lower_bound") and hasattr(support, "upper_bound")
-        real = isinstance(support, type(constraints.real))
-        return cls(shape, not real, both or isinstance(support, type(constraints.simplex)))
+        capped = both or isinstance(support, type(constraints.simplex))
+        return cls(shape, not is_unbounded(support), capped)
 
     @property
     def size(self) -> int:
@@ -112,10 +113,8 @@ class Model:
     def _unpacked(self, point: Point, params: Any) -> tuple[dict[str, Any], Point]:
         free, end = jax.tree.map(jnp.asarray, dict(params)), 0
         for name, site in self.continuous.items() if FREE in point else ():
-            free[name], end = (
-                point[FREE][end : end + site.size].reshape(site.shape),
-                end + site.size,
-            )
+            free[name] = point[FREE][end : end + site.size].reshape(site.shape)
+            end += site.size
         return free, {name: value for name, value in point.items() if name != FREE}
 
 

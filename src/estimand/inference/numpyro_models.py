@@ -16,6 +16,7 @@ from numpyro.distributions.util import sum_rightmost
 from numpyro.infer.util import compute_log_probs
 
 from estimand.errors import InputError
+from estimand.gradients.supports import element_support, is_unbounded
 from estimand.inference.model import Continuous, Discrete, Evaluation, Model, Point
 
 Site = dict[str, Any]
@@ -139,7 +140,7 @@ def _constrained(free: Array, site: Site, rows: dict[str, Array]) -> Array:
     extra = len(transform.inverse_shape(shape)) - len(shape)
     free = _in_batch(free, site, rows, site["fn"].event_dim + extra)
     value = transform(free)
-    if Continuous.within(site["fn"].support, ()).bounded:
+    if not is_unbounded(site["fn"].support):
         log_det = transform.log_abs_det_jacobian(free, value)
         spare = jnp.ndim(log_det) - jnp.ndim(value) + site["fn"].event_dim
         numpyro.factor(f"the transform of {site['name']}", sum_rightmost(log_det, spare))
@@ -162,9 +163,7 @@ def _rows(plate: Site, key: Array | None) -> Array:
 
 
 def _discrete(site: Site) -> Discrete:
-    support, shape = site["fn"].support, jnp.shape(site["value"])
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
+    support, shape = element_support(site["fn"].support), jnp.shape(site["value"])
     if isinstance(support, type(constraints.boolean)):
         return Discrete(shape, 0, 2)
     lowest, highest = (getattr(support, end, None) for end in ("lower_bound", "upper_bound"))

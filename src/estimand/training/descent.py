@@ -45,9 +45,7 @@ class Descent:
 
     def start(self, model: Any, memory: Any = None) -> DescentState:
         weights = eqx.filter(model, eqx.is_inexact_array)
-        shapes = jax.eval_shape(self._adam().init, weights)
-        moments = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes)
-        return DescentState(weights, moments, memory)
+        return DescentState(weights, zero_moments(self._adam(), weights), memory)
 
     def step(
         self, loss: Loss, state: DescentState, batch: Array, key: Array, clock: Clock
@@ -113,6 +111,12 @@ class Descent:
         start = state.memory, optax.tree.zeros_like(state.weights)
         (memory, gradient), figures = jax.lax.scan(accumulate, start, (keys, parts))
         return memory, gradient, jax.tree.map(jnp.sum, figures)
+
+
+def zero_moments(optimiser: optax.GradientTransformation, weights: Any) -> Any:
+    """Adam's first state, made in NumPy since JAX would compile a program for each shape."""
+    shapes = jax.eval_shape(optimiser.init, weights)
+    return jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes)
 
 
 def _layer_weights(weights: Any) -> Any:
