@@ -16,7 +16,7 @@ from estimand.errors import (
 )
 
 if TYPE_CHECKING:
-    from estimand import distributions
+    from estimand import distributions, metrics
     from estimand.data import Images, load_images
     from estimand.estimate import Estimate, Results
     from estimand.gradients import Graph, estimators, expectation, smooth
@@ -25,14 +25,17 @@ if TYPE_CHECKING:
     from estimand.inference.guides import Guide
     from estimand.inference.posterior import Posterior
     from estimand.loading import load
+    from estimand.metrics.features.network import FeatureNetwork
     from estimand.runs.run import Run
     from estimand.runs.train import train
+    from estimand.scores.score import score
 
 __all__ = [
     "Comparison",
     "DivergedError",
     "EstimandError",
     "Estimate",
+    "FeatureNetwork",
     "GradientError",
     "Graph",
     "Guide",
@@ -50,11 +53,17 @@ __all__ = [
     "fit",
     "load",
     "load_images",
+    "metrics",
+    "score",
     "smooth",
     "train",
 ]
 
-_MODULES = {"distributions": "distributions", "estimators": "gradients.estimators"}
+_MODULES = {
+    "distributions": "distributions",
+    "estimators": "gradients.estimators",
+    "metrics": "metrics",
+}
 _HOMES = {
     "Estimate": "estimate",
     "Results": "estimate",
@@ -71,6 +80,8 @@ _HOMES = {
     "Run": "runs.run",
     "load": "loading",
     "train": "runs.train",
+    "score": "scores.score",
+    "FeatureNetwork": "metrics.features.network",
 }
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from numbers import Integral, Real
 
+MAX_SEED = 2**63 - 1
+
 
 class EstimandError(Exception):
     """The base of every error that carries a message for the user."""
@@ -36,6 +38,10 @@ def check_whole(name: str, value: object, least: int, greatest: int) -> None:
         raise InputError(
             f"{name} must be a whole number from {least:,} to {greatest:,}; got {value!r}."
         )
+
+
+def check_seed(seed: object) -> None:
+    check_whole("seed", seed, 0, MAX_SEED)
 
 
 def check_positive(name: str, value: object) -> None:

@@ -34,12 +34,21 @@ class Estimate:
         """The value and its error, to the second figure of the error."""
         if not self.stderr:
             whole = float(self.value).is_integer()
-            return f"{self.value:,.{0 if whole else 2}f}"
+            small = not whole and abs(self.value) < 1
+            return f"{self.value:#.3g}" if small else f"{self.value:,.{0 if whole else 2}f}"
         places = max(0, 1 - math.floor(math.log10(self.stderr)))
+        if places > 9 or abs(self.value) > 1e12:
+            return f"{self.value:.4g} ± {self.stderr:.2g}"
         return f"{self.value:,.{places}f} ± {self.stderr:,.{places}f}"
 
     def __str__(self) -> str:
         return f"{self.digits} {self.unit}".strip()
+
+
+def parts_of(figures: Mapping[str, Estimate], name: str) -> dict[str, Estimate]:
+    """The figures called "name[part]", by part."""
+    start = f"{name}["
+    return {key[len(start) : -1]: value for key, value in figures.items() if key.startswith(start)}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from estimand.cli.evaluate import evaluate
 from estimand.cli.inspect import inspect
 from estimand.cli.output import printable
 from estimand.cli.sample import sample
+from estimand.cli.score import score
 from estimand.cli.train import train
 from estimand.errors import DivergedError, EstimandError
 
@@ -22,7 +23,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [train, evaluate, sample, encode, inspect]
+COMMANDS: list[Callable[..., None]] = [train, evaluate, score, sample, encode, inspect]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 

@@ -13,6 +13,9 @@ def evaluate(
     value_range: Range = None,
     nll_samples: NllSamples = 1000,
     nll_images: NllImages = None,
+    ais: bool = False,
+    ais_steps: int = 500,
+    ais_images: int | None = None,
     seed: int = 0,
     report: Path | None = None,
     overwrite: Overwrite = False,
@@ -22,6 +25,9 @@ def evaluate(
 
     Args:
         images: The images. By default the run's own test images.
+        ais: Add the likelihood by annealed importance sampling, which takes minutes.
+        ais_steps: Its steps (default 500). More close in on the true value.
+        ais_images: How many images to anneal. By default 4 to 128, by their size.
         seed: Where the random numbers start (default 0).
         report: An .html file to write a report to.
     """
@@ -36,6 +42,9 @@ def evaluate(
         value_range=value_range,
         nll_samples=nll_samples,
         nll_images=nll_images,
+        ais=ais,
+        ais_steps=ais_steps,
+        ais_images=ais_images,
         seed=seed,
         report=report,
         progress=True,

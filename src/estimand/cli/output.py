@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from estimand.estimate import Results
 
+SHOWN_PARTS = 3
+
 
 def printable(text: str) -> str:
     """A file name may hold control characters, which a terminal would obey."""
@@ -23,6 +25,24 @@ def show(results: "Results", as_json: bool) -> None:
     if as_json:
         print(json.dumps(results.to_json(), allow_nan=False))
         return
-    width = max(map(len, results))
+    rows = _rows(results)
+    names, values = (max(len(row[column]) for row in rows) for column in (0, 1))
+    for name, value, remark in rows:
+        print(f"{name:{names}}  {value:{values}}  {remark}".rstrip(), flush=True)
+
+
+def _rows(results: "Results") -> list[tuple[str, str, str]]:
+    """Each floor goes beside its figure. Of a figure's parts, only the lowest few are shown."""
+    from estimand.estimate import parts_of
+
+    rows = []
     for name, figure in results.items():
-        print(f"{name:{width}}  {figure}")
+        if "[" in name or name.endswith("_floor"):
+            continue
+        floor = results.get(f"{name}_floor")
+        rows.append((name, str(figure), f"real against real: {floor.digits}" if floor else ""))
+        parts = sorted(parts_of(results, name).items(), key=lambda part: part[1].value)
+        for at, (label, part) in enumerate(parts[:SHOWN_PARTS]):
+            remark = f"the lowest of {len(parts):,} classes" * (at == 0)
+            rows.append((f"{name}[{printable(' '.join(label.split()))[:24]}]", str(part), remark))
+    return rows

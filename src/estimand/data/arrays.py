@@ -1,13 +1,13 @@
 """Arrays of any layout and range into `Images`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 
 import numpy as np
 
 from estimand.data.images import Images, content_hashes
 from estimand.data.limits import allocate, check_image_size
-from estimand.data.preparation import Request
+from estimand.data.preparation import Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
 from estimand.data.stacks import Stack
 from estimand.errors import InputError
@@ -37,6 +37,13 @@ def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
                 pixels[start : start + len(block)] = preparation.apply(converted)
                 origins += [content_hashes(converted)] if scaled else []
                 start += len(block)
+
+    def reread() -> Iterator[np.ndarray]:
+        for stack, layout in zip(stacks, layouts, strict=True):
+            own = Preparation(*layout.size, preparation.channels)
+            for block in stack.blocks():
+                yield from own.apply(value_range.to_uint8(layout.arrange(block)))
+
     names = [str(position) for position in range(len(pixels))]
     notes = preparation.describe_changes(shapes, colour)
     return Images(
@@ -45,6 +52,7 @@ def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
         preparation,
         notes=tuple(notes),
         origins=np.concatenate(origins) if scaled else None,
+        reread=reread if scaled else None,
     )
 
 

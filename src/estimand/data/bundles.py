@@ -42,7 +42,7 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
         note = f"Read {_listed(parts)} as the images, and passed over {_listed(unused)}."
         images = images.noting(note)
 
-    labels = [_labels_of(part, stacks) for part in parts]
+    labels = [labels_beside(part, stacks) for part in parts]
     if any(found is not None for found in labels):
         known = [
             np.full(part.shape[0], "") if found is None else found
@@ -77,7 +77,7 @@ def _only(stacks: list[Stack]) -> Stack:
     return named[0]
 
 
-def _labels_of(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
+def labels_beside(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
     """The array beside `images` that labels them, known by its name."""
     beside = [s for s in stacks if len(s.shape) in (1, 2) and _split_of(s) == _split_of(images)]
     fitting = [s for s in beside if s.shape[0] == images.shape[0] and not s.dtype.hasobject]

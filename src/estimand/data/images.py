@@ -1,7 +1,7 @@
 """A set of images, as every other part of estimand receives it."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from estimand.data.preparation import Preparation
 
 BLOCK_VALUES = 1 << 22
+MAX_LISTED_SKIPS = 20
 
 
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
@@ -47,6 +48,7 @@ class Images:
         notes: Whatever else the user should hear about how the images were read.
         origins: For scaled images, a hash of what each was scaled from. It identifies a training
             image that was brought to the same size by another route.
+        reread: Yields each scaled image at the size it was stored at, while the source is open.
     """
 
     pixels: np.ndarray
@@ -57,6 +59,7 @@ class Images:
     skipped: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     origins: np.ndarray | None = None
+    reread: Callable[[], Iterator[np.ndarray]] | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -71,7 +74,12 @@ class Images:
             labels=None if self.labels is None else self.labels[rows],
             split=None if self.split is None else self.split[rows],
             origins=None if self.origins is None else self.origins[rows],
+            reread=None,
         )
+
+    def at_own_size(self) -> Iterator[np.ndarray]:
+        """One image at a time, neither scaled nor cropped if they came from `open_images`."""
+        return iter(self.pixels) if self.reread is None else self.reread()
 
     def noting(self, *notes: str) -> "Images":
         """The same images with these notes added, each note once."""
@@ -102,3 +110,9 @@ class Images:
     def warnings(self) -> list[str]:
         """The notes, and a sentence for each skipped file."""
         return [*self.notes, *(f"Skipped {name}: {why}" for name, why in self.skipped.items())]
+
+    def brief_warnings(self, prefix: str = "") -> list[str]:
+        """`warnings`, with all but the first skipped files only counted."""
+        kept, warnings = len(self.notes) + MAX_LISTED_SKIPS, self.warnings
+        more = [f"Skipped {len(warnings) - kept:,} more files."] * (len(warnings) > kept)
+        return [prefix + warning for warning in warnings[:kept] + more]

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +15,7 @@ from PIL import Image, ImageOps
 from estimand.data.arrays import read_arrays
 from estimand.data.bundles import read_bundle
 from estimand.data.decoding import DEEP_GREY_MODES
-from estimand.data.files import File, list_files
+from estimand.data.files import File, as_text, list_files
 from estimand.data.images import Images
 from estimand.data.label_tables import labels_by_name, labels_in_order
 from estimand.data.labels import tidy_labels
@@ -52,14 +54,39 @@ def load_images(
     Raises:
         InputError: The source is missing, unreadable, ambiguous or past a limit.
     """
-    request = Request(size, value_range, like)
-    if isinstance(source, Images):
-        images = _prepare_again(source, request)
-    elif isinstance(source, str | os.PathLike):
-        images = _read_path(DEMO if source == "demo" else _existing(source, SOURCES), request)
-    else:
-        images = read_arrays(_stacks_in_memory(source), request)
-    return images if labels is None else _with_labels(images, labels)
+    with open_images(source, Request(size, value_range, like), labels) as images:
+        return images if images.reread is None else replace(images, reread=None)
+
+
+@contextmanager
+def open_images(
+    source: ImageSource, request: Request, labels: LabelSource | None = None
+) -> Iterator[Images]:
+    """What `load_images` gives, with the source kept open for `Images.at_own_size`."""
+    with ExitStack() as stack:
+        if isinstance(source, Images):
+            images = _prepare_again(source, request)
+        elif isinstance(source, str | os.PathLike):
+            path = source_path(source)
+            images = _read_path(path, stack.enter_context(list_files(path)), request)
+        else:
+            images = read_arrays(_stacks_in_memory(source), request)
+        if labels is not None:
+            found, notes = read_labels(labels, images.names, len(images.skipped))
+            images = replace(images, labels=found).noting(*notes)
+        yield images
+
+
+def source_path(source: str | os.PathLike[str]) -> Path:
+    return DEMO if source == "demo" else _existing(source, SOURCES)
+
+
+def source_name(source: ImageSource) -> str:
+    """The last part of the path alone: a report may be shared, and the rest is private."""
+    if not isinstance(source, str | os.PathLike):
+        return "images"
+    name = Path(os.path.abspath(source)).name  # noqa: PTH100 (a link keeps its own name)
+    return as_text(name) or "images"
 
 
 def _existing(name: str | os.PathLike[str], wanted: str) -> Path:
@@ -68,29 +95,26 @@ def _existing(name: str | os.PathLike[str], wanted: str) -> Path:
     return path
 
 
-def _read_path(path: Path, request: Request) -> Images:
-    with list_files(path) as files:
-        pictures = read_pictures(files, request)
-        if (
-            not pictures
-            and [file.name for file in files] == [File.at(path).name]
-            and path.is_file()
-        ):
-            return read_bundle(_stacks_of_file(path, files[0]), request)
-        names = {file.name + ".gz" for file in files}  # Of packed twins, which add nothing.
-        arrays = [f for f in files if (f.suffix == ".npy" or is_idx(f)) and f.name not in names]
-        stacked = next(filter(_holds_images, arrays), None) if pictures else None
-        if pictures and not stacked:
-            return pictures
-        if pictures and stacked and len(pictures) >= FEW_PICTURES:
-            return pictures.noting(f"Read the image files, and passed over {stacked.name}.")
-        if arrays:
-            images = read_bundle([open_stack(file) for file in arrays], request)
-            if pictures:
-                return images.noting(f"Read the arrays, and passed over {pictures.names[0]}.")
-            return images
+def _read_path(path: Path, files: list[File], request: Request) -> Images:
+    names = {file.name + ".gz" for file in files}  # Of packed twins, which add nothing.
+    arrays = [f for f in files if (f.suffix == ".npy" or is_idx(f)) and f.name not in names]
+    if pictures := read_pictures(files, request):
+        return _pictures_or_arrays(pictures, arrays, request)
+    if [file.name for file in files] == [File.at(path).name] and path.is_file():
+        return read_bundle(_stacks_of_file(path, files[0]), request)
+    if arrays:
+        return read_bundle(list(map(open_stack, arrays)), request)
     inside = f"only files such as {files[0].name}" if files else "no visible files"
     raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
+
+
+def _pictures_or_arrays(pictures: Images, arrays: list[File], request: Request) -> Images:
+    if not (stacked := next(filter(_holds_images, arrays), None)):
+        return pictures
+    if len(pictures) >= FEW_PICTURES:
+        return pictures.noting(f"Read the image files, and passed over {stacked.name}.")
+    images = read_bundle(list(map(open_stack, arrays)), request)
+    return images.noting(f"Read the arrays, and passed over {pictures.names[0]}.")
 
 
 def _holds_images(file: File) -> bool:
@@ -159,7 +183,10 @@ def _prepare_again(images: Images, request: Request) -> Images:
     return images.noting(*notes)
 
 
-def _with_labels(images: Images, source: LabelSource) -> Images:
+def read_labels(
+    source: LabelSource, names: Sequence[str], skipped: int = 0
+) -> tuple[np.ndarray, list[str]]:
+    """A label for each of the images called `names`, and notes on how they were matched."""
     values: ArrayLike
     notes: list[str] = []
     if not isinstance(source, str | os.PathLike):
@@ -169,21 +196,21 @@ def _with_labels(images: Images, source: LabelSource) -> Images:
         if path.suffix.lower() in (".npy", ".gz") or is_idx(File.at(path)):
             stack = open_stack(File.at(path))
             values = stack.read() if stack.shape else np.empty(())
-        elif _unnamed(images):
-            values = labels_in_order(path, len(images))
+        elif _unnamed(names):
+            values = labels_in_order(path, len(names))
         else:
-            values, notes = labels_by_name(path, images.names)
+            values, notes = labels_by_name(path, names)
     labels = tidy_labels(_as_array(values))
-    if len(labels) != len(images):
-        skipped = f" ({len(images.skipped):,} more were skipped)" if images.skipped else ""
+    if len(labels) != len(names):
+        more = f" ({skipped:,} more were skipped)" if skipped else ""
         raise InputError(
-            f"There are {len(labels):,} labels for {len(images):,} images{skipped}. "
+            f"There are {len(labels):,} labels for {len(names):,} images{more}. "
             "Give one for each image, in order, or a CSV file of file name and label."
         )
-    return replace(images, labels=labels).noting(*notes)
+    return labels, notes
 
 
-def _unnamed(images: Images) -> bool:
+def _unnamed(names: Sequence[str]) -> bool:
     """Whether the images are known by position alone: rows of an array, or pages of one TIFF."""
-    sources = {re.sub(r"^[0-9]+$|(?<=#)[0-9]+$", "", name) for name in images.names}
+    sources = {re.sub(r"^[0-9]+$|(?<=#)[0-9]+$", "", name) for name in names}
     return len(sources) == 1 and sources.pop()[-1:] in ("", "#")

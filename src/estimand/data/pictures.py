@@ -1,11 +1,10 @@
 """Many image files into one `Images`: a survey of the whole set, then decoding in parallel."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -18,8 +17,8 @@ from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
 from estimand.errors import InputError
+from estimand.parallel import in_threads
 
-Item = TypeVar("Item")
 SMALL_PICTURE = 128 * 128
 
 
@@ -47,8 +46,8 @@ def read_pictures(files: Sequence[File], request: Request) -> Images | None:
         warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
         # A survey reads only headers, which is Python's work, unless the images are deep.
         deep = len(files) > 1 and _survey(files[len(files) // 2]).deep
-        surveys = _in_parallel(_survey, files, worthwhile=bool(deep))
-        surveys = [survey for survey in surveys if survey.shapes or survey.damage]
+        found = in_threads(_survey, files, None if deep else 1)
+        surveys = [survey for survey in found if survey.shapes or survey.damage]
         return _assemble(surveys, request) if surveys else None
 
 
@@ -84,11 +83,12 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
     pixels = allocate((int(starts[-1]), *preparation.shape))
     # Tiny files spend their time in Python, where threads would only queue for the interpreter.
     area = np.mean([height * width for survey in sound for height, width in survey.shapes])
-    _in_parallel(
-        lambda at: _decode(sound[at], preparation, pixels[starts[at] : starts[at + 1]]),
-        range(len(sound)),
-        worthwhile=bool(area >= SMALL_PICTURE),
-    )
+    threads = None if area >= SMALL_PICTURE else 1
+
+    def decode(at: int) -> None:
+        _decode(sound[at], preparation, pixels[starts[at] : starts[at + 1]])
+
+    list(in_threads(decode, range(len(sound)), threads))
     if any(survey.damage for survey in sound):
         if _settle(_sound(surveys), request) != preparation:
             return _assemble(surveys, request)  # The damaged files had swayed the choice.
@@ -105,6 +105,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         preparation = replace(preparation, value_range=_stretch(pixels, request))
     names = [name for survey in sound for name in survey.names]
     shapes = (shape for survey in sound for shape in survey.shapes)
+    origins = _origins(sound, pixels)
     return Images(
         pixels,
         names,
@@ -112,7 +113,8 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         *read_folder_names(names),
         skipped={survey.file.name: survey.damage for survey in surveys if survey.damage},
         notes=tuple(preparation.describe_changes(shapes, colour)),
-        origins=_origins(sound, pixels),
+        origins=origins,
+        reread=None if origins is None else partial(_reread, sound, preparation),
     )
 
 
@@ -148,32 +150,41 @@ def _deep_range(surveys: list[_Survey], request: Request) -> ValueRange | None:
 
 
 def _decode(survey: _Survey, preparation: Preparation, out: np.ndarray) -> None:
-    side = max(preparation.height, preparation.width)
     try:
         if any(shape != preparation.shape[:2] for shape in survey.shapes):
             survey.digest = survey.file.digest()
-        with decoding.open_picture(survey.file) as image:
-            for page, _ in enumerate(decoding.pages(image)):
-                if preparation.value_range and decoding.is_deep(image):
-                    values, alpha = decoding.decode_deep(image, survey.file)
-                    values = preparation.value_range.to_uint8(values)
-                    values = values if alpha is None else np.dstack([values, alpha])
-                    out[page] = preparation.apply(values[None])[0]
-                else:
-                    out[page] = preparation.apply_to_image(decoding.decode(image, side))
+        for page, pixels in enumerate(_pages(survey, [preparation] * len(out))):
+            out[page] = pixels
     except (MemoryError, Image.DecompressionBombError):
         raise
     except Exception as error:
         survey.damage = _reason(error)
 
 
-def _in_parallel(work: Callable[[Item], Any], items: Sequence[Item], worthwhile: bool) -> list[Any]:
-    if not worthwhile:
-        return list(map(work, items))
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-        # In slices, so that a million files are never a million pending tasks.
-        slices = (items[start : start + 1024] for start in range(0, len(items), 1024))
-        return [result for part in slices for result in pool.map(work, part)]
+def _pages(survey: _Survey, preparations: list[Preparation]) -> Iterator[np.ndarray]:
+    with decoding.open_picture(survey.file) as image:
+        for _, preparation in zip(decoding.pages(image), preparations, strict=True):
+            if preparation.value_range and decoding.is_deep(image):
+                values, alpha = decoding.decode_deep(image, survey.file)
+                values = preparation.value_range.to_uint8(values)
+                values = values if alpha is None else np.dstack([values, alpha])
+                yield preparation.apply(values[None])[0]
+            else:
+                side = max(preparation.height, preparation.width)
+                yield preparation.apply_to_image(decoding.decode(image, side))
+
+
+def _reread(surveys: list[_Survey], preparation: Preparation) -> Iterator[np.ndarray]:
+    """The same images as before, in the same range and colours, each at its own size."""
+    stretch = None if any(survey.deep for survey in surveys) else preparation.value_range
+
+    def pages(survey: _Survey) -> Iterator[np.ndarray]:
+        own = [replace(preparation, height=height, width=width) for height, width in survey.shapes]
+        found = _pages(survey, own)
+        found = found if stretch is None else map(stretch.to_uint8, found)
+        return chain([next(found)], found)  # A stack's later pages are decoded as they are needed.
+
+    return chain.from_iterable(in_threads(pages, surveys))
 
 
 def _origins(surveys: list[_Survey], pixels: np.ndarray) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from estimand.data.ranges import ValueRange
 from estimand.errors import InputError, check_whole
 
 NATURAL_SIZE = 64
+SCALED = "images were scaled to cover"
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ class Preparation:
         notes = []
         if resized := sum(shape != (self.height, self.width) for shape in shapes):
             notes.append(
-                f"{resized:,} images were scaled to cover {self.height}x{self.width} pixels "
-                "and cropped at the centre."
+                f"{resized:,} {SCALED} {self.height}x{self.width} pixels and cropped at the centre."
             )
         if colour and self.channels == 1:
             notes.append("Colour images were turned grey, as the model's images are.")

@@ -1,5 +1,6 @@
 """The variational autoencoder (Kingma and Welling, 2014): five parts, and what joins them."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -45,6 +46,11 @@ class VAE(eqx.Module):
     shape: Shape = eqx.field(static=True)
     family: Posterior = eqx.field(default_factory=Continuous)
 
+    @property
+    def outputs(self) -> int:
+        """How many numbers the decoder gives for an image."""
+        return math.prod(self.shape[:2]) * self.likelihood.planes
+
     def posterior(self, images: Array) -> Distribution:
         """q(z | x), with the batch shape (n, latents)."""
         return self.family(self.encoder(images))
@@ -53,10 +59,16 @@ class VAE(eqx.Module):
         """Score `draws` of the posterior, of shape (samples, n, ...)."""
         log_q = jax.vmap(posterior.log_prob)(draws).sum(axis=-1)
         codes = draws.reshape(*log_q.shape, -1).astype(log_q.dtype)
+        return Terms(-self.log_likelihood(codes, images), log_q - self.prior.log_prob(codes))
+
+    def log_likelihood(self, codes: Array, images: Array) -> Array:
+        """log p(x | z), for codes of shape (samples, n, their length)."""
         outputs = self.decoder(codes.reshape(-1, codes.shape[-1]))
-        outputs = outputs.reshape(*log_q.shape, *outputs.shape[1:])
-        log_likelihood = smooth(self.likelihood.log_prob)(outputs, to_planes(images)[None])
-        return Terms(-log_likelihood, log_q - self.prior.log_prob(codes))
+        outputs = outputs.reshape(*codes.shape[:2], *outputs.shape[1:])
+        return smooth(self.likelihood.log_prob)(outputs, to_planes(images)[None])
+
+    def log_joint(self, codes: Array, images: Array) -> Array:
+        return self.log_likelihood(codes, images) + self.prior.log_prob(codes)
 
     def decode(self, codes: Array, noise_key: Array | None = None) -> Array:
         """uint8 images: the likelihood's mean, or with a key, a draw from it."""

@@ -1,6 +1,6 @@
 """The page itself. All text is escaped, and nothing is fetched from elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,17 @@ class Section:
     pictures: Sequence[Picture] = ()
     table: Table | None = None
     folded: bool = False
+
+
+def recipe_section(recipe: Mapping[str, object], text: str) -> Section:
+    def shown(value: object) -> str:
+        if isinstance(value, dict):
+            parts = (f"{name} {shown(part)}" for name, part in value.items() if part is not None)
+            return ", ".join(parts)
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    rows = [[name, shown(value)] for name, value in recipe.items() if value not in (None, (), [])]
+    return Section("Recipe", text, table=Table(["Setting", "Value"], rows), folded=True)
 
 
 @dataclass(frozen=True)

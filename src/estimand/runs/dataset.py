@@ -1,20 +1,16 @@
 """The images of one run, parted into those to learn from and those to be judged on."""
 
 import hashlib
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from estimand.data import Images, ImageSource, load_images
-from estimand.data.files import as_text
 from estimand.data.images import content_hashes
+from estimand.data.load import source_name
 from estimand.data.splits import split_images
 from estimand.runs.folder import DataRecord
-
-MAX_LISTED_SKIPS = 20
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,11 @@ def gather(source: ImageSource, test_source: ImageSource | None, **options: Any)
     given = np.full(len(images), "train") if images.split is None else images.split
     if not (given == "train").any():  # A slice of a set may hold its test images alone.
         given = np.full(len(images), "train")
-    tests, first_test, warnings = images, 0, _brief_warnings(images)
+    tests, first_test, warnings = images, 0, images.brief_warnings()
     if test_source is not None:
         value_range = None if isinstance(test_source, Images) else options["value_range"]
         tests = load_images(test_source, like=images.preparation, value_range=value_range)
-        first_test, warnings = len(images), warnings + _brief_warnings(tests, "Test set: ")
+        first_test, warnings = len(images), warnings + tests.brief_warnings("Test set: ")
         if own := int(np.sum(given == "test")):
             warnings.append(f"The source's own {own:,} test images gave way to the given test set.")
         hashes = np.concatenate([hashes, _hashes_beside(tests, images, hashes)])
@@ -77,18 +73,3 @@ def _hashes_beside(tests: Images, images: Images, hashes: np.ndarray) -> np.ndar
         return own
     twins = dict(zip(images.origins.tolist(), hashes.tolist(), strict=True))
     return np.array(list(map(twins.get, tests.origins.tolist(), own.tolist())), own.dtype)
-
-
-def source_name(source: ImageSource) -> str:
-    """The last part of the path alone: a run may be shared, and the rest is private."""
-    if not isinstance(source, str | os.PathLike):
-        return "images"
-    name = Path(os.path.abspath(source)).name  # noqa: PTH100 (a link keeps its own name)
-    return as_text(name) or "images"
-
-
-def _brief_warnings(images: Images, prefix: str = "") -> list[str]:
-    kept = len(images.notes) + MAX_LISTED_SKIPS
-    more = len(images.warnings) - kept
-    warnings = images.warnings[:kept] + [f"Skipped {more:,} more files."] * (more > 0)
-    return [prefix + warning for warning in warnings]

@@ -10,6 +10,7 @@ from estimand.estimate import Estimate
 from estimand.metrics.codes import active_units
 from estimand.metrics.likelihood import NATS, bits_per_dim, negative_log_likelihood
 from estimand.models.vae import VAE
+from estimand.runs.annealing import anneal
 from estimand.runs.scoring import score_images
 from estimand.runs.settings import Effort
 from estimand.training.progress import progress_bar
@@ -23,8 +24,7 @@ def measure(
 ) -> tuple[dict[str, Estimate], dict[str, Any]]:
     """The figures, and how they were made."""
     scores = score_images(vae, pixels, 1, seed)
-    outputs = math.prod(vae.shape[:2]) * vae.likelihood.planes
-    count = min(len(pixels), effort.nll_images or max(MIN_NLL_IMAGES, NLL_OUTPUTS // outputs))
+    count = min(len(pixels), effort.nll_images or max(MIN_NLL_IMAGES, NLL_OUTPUTS // vae.outputs))
     order = np.random.default_rng(seed).permutation(len(pixels))
     with progress_bar("Evaluating", progress) as update:
         sampled = score_images(vae, pixels[order[:count]], effort.nll_samples, seed, update)
@@ -46,4 +46,7 @@ def measure(
         "active_units": active_units(scores.code_mean, scores.code_variance),
     }
     method = {"evaluated_images": len(pixels), "nll_images": count}
+    if effort.ais:
+        annealed, how = anneal(vae, pixels[order], distortion + rate, effort, seed, progress)
+        figures, method = figures | annealed, method | how
     return figures, method | {"nll_samples": int(effort.nll_samples), "evaluation_seed": int(seed)}

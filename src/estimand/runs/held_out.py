@@ -7,16 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from estimand.data import Images, Preparation
+from estimand.data.images import content_hashes
 from estimand.estimate import Estimate
+from estimand.metrics.copying import LEAST_TO_TRAIN, copied_images
 from estimand.metrics.likelihood import NATS, bits_per_dim, independent_pixel_nll
 from estimand.models.vae import VAE
 from estimand.runs.dataset import Dataset
 from estimand.runs.folder import HELD_OUT
+from estimand.runs.sampling import sample_images
 from estimand.runs.scoring import score_images
+from estimand.scores.figures import closest_pairs, copy_figures
 from estimand.storage import read_arrays, write_arrays
 from estimand.storage.files import must_be_whole
 
-MAP_POINTS = 800
+MAP_POINTS, COPY_SAMPLES = 800, 1000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class HeldOut:
         seen: The content hashes of the training and validation images.
         yardsticks: Figures that needed the training images, to set beside the test figures.
         training_codes: The codes of a few training images, to fill out the report's map.
+        closest: The samples that come nearest to being copies, and their training images.
     """
 
     images: Images
@@ -34,6 +39,7 @@ class HeldOut:
     yardsticks: dict[str, Estimate]
     training_codes: np.ndarray
     training_labels: np.ndarray | None
+    closest: np.ndarray | None = None
 
     def write(self, folder: Path) -> None:
         labels = {"labels": self.images.labels, "training_labels": self.training_labels}
@@ -43,6 +49,7 @@ class HeldOut:
             **{name: values.tolist() for name, values in labels.items() if values is not None},
         }
         arrays = {"pixels": self.images.pixels, "seen": self.seen, "codes": self.training_codes}
+        arrays |= {} if self.closest is None else {"closest": self.closest}
         write_arrays(folder / HELD_OUT, arrays, record)
 
     @classmethod
@@ -55,7 +62,8 @@ class HeldOut:
             )
             images = Images(arrays["pixels"], record["names"], preparation, labels)
             yardsticks = {name: Estimate(**figure) for name, figure in record["yardsticks"].items()}
-            return cls(images, arrays["seen"], yardsticks, arrays["codes"], training_labels)
+            seen, codes, closest = arrays["seen"], arrays["codes"], arrays.get("closest")
+            return cls(images, seen, yardsticks, codes, training_labels, closest)
 
 
 def hold_out(vae: VAE, dataset: Dataset) -> HeldOut:
@@ -67,4 +75,13 @@ def hold_out(vae: VAE, dataset: Dataset) -> HeldOut:
         "baseline_bits_per_dim": bits_per_dim(baseline, math.prod(vae.shape)),
     }
     codes, labels = scores.code_mean.reshape(len(few), -1)[:MAP_POINTS], few[:MAP_POINTS].labels
-    return HeldOut(dataset.test, dataset.seen, yardsticks, codes, labels)
+    closest, pixels = None, dataset.images.pixels
+    if len(np.unique(content_hashes(many.pixels))) >= LEAST_TO_TRAIN:
+        samples, fresh = (
+            sample_images(vae, COPY_SAMPLES, seed=0),
+            dataset.test.pixels[:COPY_SAMPLES],
+        )
+        copies = copied_images(fresh, samples, pixels, dataset.train_rows)
+        yardsticks |= copy_figures(copies)
+        closest = closest_pairs(copies, samples, pixels)
+    return HeldOut(dataset.test, dataset.seen, yardsticks, codes, labels, closest)

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from estimand.data import Images
 from estimand.estimate import Results
 from estimand.report.charts import line_chart, scatter_chart
-from estimand.report.page import Page, Section, Table
+from estimand.report.page import Page, Section, Table, recipe_section
 from estimand.report.pictures import image_grid
 from estimand.runs.held_out import MAP_POINTS, HeldOut
 from estimand.runs.verdict import verdict
+from estimand.scores.reporting import score_sections
 from estimand.training.history import History
 
 FULL_MAP = 200
@@ -24,6 +25,10 @@ DISCRETE = (
 MEANINGS = {
     "nll": "Negative log-likelihood, by importance sampling. The true value is lower.",
     "bits_per_dim": "The same, in bits for each value of each pixel.",
+    "nll_ais": "Negative log-likelihood, by annealing. It comes nearer to the true value.",
+    "ais_gap": "How far apart annealing's two bounds are on simulated images: its accuracy.",
+    "amortisation_gap": "What the ELBO loses because the encoder misses the best Gaussian.",
+    "approximation_gap": "What it loses because the posterior is not a diagonal Gaussian.",
     "baseline_bits_per_dim": "What a separate histogram for each pixel needs. The score to beat.",
     "negative_elbo": "The looser bound that training minimises: distortion plus rate.",
     "training_negative_elbo": "The same on training images. Far lower would mean overfitting.",
@@ -50,6 +55,7 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
     columns = int(np.clip(640 // (shown.pixels.shape[2] + 2), 4, 16))
     recipe = results.recipe
     size = "\u00d7".join(map(str, shown.pixels.shape[1:3]))
+    scored, closest = recipe.get("sample_metrics"), model.held_out.closest
     Page(
         title=f"A model of {recipe['name']}",
         subtitle=(
@@ -61,12 +67,13 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
         warnings=results.warnings,
         sections=[
             _samples(model, columns),
+            *(score_sections(results, scored, closest) if scored else []),
             _reconstructions(model, shown, codes, columns),
             *([_interpolations(model, shown, codes, columns)] if len(shown) > 1 else []),
             _curves(model.history),
             _code_map(codes, shown.labels, model.held_out),
             _figures(results),
-            _recipe(results),
+            recipe_section(recipe, "All that it takes to repeat this run."),
         ],
     ).write(path)
 
@@ -182,23 +189,4 @@ def _figures(results: Results) -> Section:
         f"choice of images but not of seed. The likelihood took {recipe['nll_samples']:,} "
         f"importance samples for each of {recipe['nll_images']:,} images.",
         table=Table(["Figure", "Value", "Unit", "Meaning"], rows),
-    )
-
-
-def _recipe(results: Results) -> Section:
-    def text(value: object) -> str:
-        if isinstance(value, dict):
-            return ", ".join(
-                f"{name} {text(part)}" for name, part in value.items() if part is not None
-            )
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    rows = [
-        [name, text(value)] for name, value in results.recipe.items() if value not in (None, (), [])
-    ]
-    return Section(
-        "Recipe",
-        "All that it takes to repeat this run.",
-        table=Table(["Setting", "Value"], rows),
-        folded=True,
     )

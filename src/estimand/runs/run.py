@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 
 from estimand.data import Images, ImageSource, Preparation, load_images
 from estimand.data.images import content_hashes
-from estimand.data.limits import allocate
 from estimand.data.load import LabelSource
-from estimand.errors import InputError, check_whole
+from estimand.errors import InputError, check_seed, check_whole
 from estimand.estimate import Estimate, Results
 from estimand.models.vae import VAE
 from estimand.runs import folder as files
@@ -22,14 +21,16 @@ from estimand.runs.building import build_vae
 from estimand.runs.evaluation import measure
 from estimand.runs.folder import Manifest
 from estimand.runs.held_out import HeldOut
+from estimand.runs.sampling import sample_images, score_samples
 from estimand.runs.scoring import block_size
-from estimand.runs.settings import Effort, check_seed
+from estimand.runs.settings import DISCRETE, Effort
 from estimand.runs.verdict import model_warnings, training_warnings, verdict
+from estimand.scores.verdict import copy_warnings
 from estimand.storage import read_json, write_arrays, write_json
 from estimand.storage.files import must_be_whole
 from estimand.storage.folders import is_vacant, sole_writer
 from estimand.storage.trees import named_arrays, with_named_arrays
-from estimand.training.compiling import compiled, in_blocks, seeded_key
+from estimand.training.compiling import compiled, in_blocks
 from estimand.training.history import History
 
 PathLike = str | os.PathLike[str]
@@ -69,12 +70,7 @@ class Run:
         """New images. Each is the likelihood's mean, or with `noise` a draw from it."""
         check_whole("The number of samples", count, 1, 10_000_000)
         check_seed(seed)
-        pixels, size = allocate((count, *self.model.shape)), block_size(self.model)
-        key = seeded_key(seed, 3)
-        for number, start in enumerate(range(0, count, size)):
-            block = _sample(self.model, key, np.asarray(number, np.int32), size, noise)
-            pixels[start : start + size] = np.asarray(block)[: count - start]
-        return pixels
+        return sample_images(self.model, count, seed, noise)
 
     def encode(self, images: ImageSource) -> np.ndarray:
         """The mean of each image's posterior, as float32 (n, latents).
@@ -105,6 +101,9 @@ class Run:
         value_range: tuple[float, float] | None = None,
         nll_samples: int = 1000,
         nll_images: int | None = None,
+        ais: bool = False,
+        ais_steps: int = 500,
+        ais_images: int | None = None,
         seed: int = 0,
         report: PathLike | None = None,
         progress: bool = False,
@@ -112,14 +111,17 @@ class Run:
         """Measure the model on `images`, or on the run's own test images.
 
         Any that it trained on are left out. The NLL takes `nll_samples` importance samples for
-        each of `nll_images` random images, and the ELBO carries it over to the rest. With
+        each of `nll_images` random images, and the ELBO carries it over to the rest. `ais` adds
+        annealed importance sampling, in `ais_steps` steps for each of `ais_images` images. With
         `report`, a page is written there. The run's folder is left as it is.
         """
-        effort, recipe, data = (
-            Effort(nll_samples, nll_images),
-            self.manifest.recipe,
-            self.manifest.data,
-        )
+        effort = Effort(nll_samples, nll_images, ais, ais_steps, ais_images)
+        recipe, data = self.manifest.recipe, self.manifest.data
+        if ais and recipe.model in DISCRETE:
+            raise InputError(
+                f"Annealing moves codes along their gradients, and those of {recipe.model} are "
+                "discrete. For a tighter likelihood, raise --nll-samples."
+            )
         check_seed(seed)
         if images is None:
             if labels is not None or value_range is not None:
@@ -130,7 +132,8 @@ class Run:
                 self.prepare(images, labels=labels, value_range=value_range)
             )
         figures, method = measure(self.model, chosen.pixels, effort, seed, progress)
-        figures |= self.held_out.yardsticks if images is None else {}
+        samples = score_samples(self.model, chosen, seed)
+        figures |= samples.figures | (self.held_out.yardsticks if images is None else {})
         figures["train_seconds"] = Estimate(self.history.seconds, None, "s")
         facts = {name: value for name, value in asdict(data).items() if name != "notes"}
         results = Results(
@@ -139,6 +142,7 @@ class Run:
                 **recipe.to_json(),
                 **facts,
                 **method,
+                **samples.recipe,
                 "binary": chosen.binary,
                 "held_out": unseen,
                 "steps": self.history.step,
@@ -147,6 +151,8 @@ class Run:
             },
             [
                 *model_warnings(figures, recipe, self.history, len(chosen)),
+                *copy_warnings(figures),
+                *samples.warnings,
                 *training_warnings(self.history, data.train_images),
                 *notes,
             ],
@@ -230,12 +236,6 @@ def check_vacant(folder: Path) -> None:
         raise InputError(
             f"{folder} already exists, and is never overwritten. Choose another --out{resume}."
         )
-
-
-@compiled
-def _sample(vae: VAE, key: Array, number: Array, count: int, noise: bool) -> Array:
-    code_key, noise_key = jax.random.split(jax.random.fold_in(key, number))
-    return vae.decode(vae.prior.sample(code_key, count), noise_key if noise else None)
 
 
 @compiled

@@ -1,6 +1,5 @@
 """A trained VAE's bounds on each of a set of images."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,8 +29,7 @@ class Scores(NamedTuple):
 
 
 def block_size(vae: VAE) -> int:
-    outputs = math.prod(vae.shape[:2]) * vae.likelihood.planes
-    return int(np.clip(BLOCK_VALUES // outputs, 4, 500))
+    return int(np.clip(BLOCK_VALUES // vae.outputs, 4, 500))
 
 
 def score_images(

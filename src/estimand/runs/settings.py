@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from estimand.errors import InputError, check_choice, check_positive, check_whole
+from estimand.errors import MAX_SEED, InputError, check_choice, check_positive, check_whole
 
 # A model is the VAE with other defaults.
 MODELS: dict[str, dict[str, Any]] = {
@@ -28,7 +28,7 @@ CHOICES = {
     "network": ("dense", "conv"),
 }
 WHOLE = {
-    "seed": (0, 2**63 - 1),
+    "seed": (0, MAX_SEED),
     "latents": (1, 4096),
     "categories": (2, 1024),
     "bound_samples": (1, 1000),
@@ -100,16 +100,17 @@ class Settings:
 
 @dataclass(frozen=True)
 class Effort:
-    """How much work goes into the importance-sampled NLL."""
+    """How much work goes into the NLL, by importance sampling and by annealing."""
 
     nll_samples: int = 1000
     nll_images: int | None = None
+    ais: bool = False
+    ais_steps: int = 500
+    ais_images: int | None = None
 
     def __post_init__(self) -> None:
         check_whole("nll_samples", self.nll_samples, 1, 1_000_000)
-        if self.nll_images is not None:
-            check_whole("nll_images", self.nll_images, 2, 10**9)
-
-
-def check_seed(seed: int) -> None:
-    check_whole("seed", seed, *WHOLE["seed"])
+        check_whole("ais_steps", self.ais_steps, 1, 1_000_000)
+        for name in ("nll_images", "ais_images"):
+            if (count := getattr(self, name)) is not None:
+                check_whole(name, count, 2, 10**9)

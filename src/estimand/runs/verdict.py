@@ -5,11 +5,13 @@ from collections.abc import Mapping
 
 from estimand.estimate import Estimate, Results
 from estimand.runs.recipe import Recipe
+from estimand.scores import verdict as samples
 from estimand.training.history import History
 
 FEW_TO_TRAIN, FEW_TO_TEST = 1000, 30
 COLLAPSED_RATE = 1.0  # Nats: less than it takes to name one of three kinds of image.
 OVERFIT_SHARE = 0.05
+LOOSE_BOUNDS = 1.0  # Nats.
 
 
 def model_warnings(
@@ -44,6 +46,11 @@ def model_warnings(
         warnings.append(
             "The model predicts held-out images no better than a histogram for each pixel does. "
             + ("Try --likelihood logistic." if recipe.likelihood == "gaussian" else "Train longer.")
+        )
+    if (apart := figures.get("ais_gap")) is not None and apart.value > LOOSE_BOUNDS:
+        warnings.append(
+            f"On simulated images the annealed bounds are {apart.digits} nats apart, so nll_ais "
+            "may be too high by as much. Raise --ais-steps."
         )
     if images < FEW_TO_TEST:
         warnings.append(f"With only {_images(images)} to evaluate, the errors are rough.")
@@ -101,7 +108,8 @@ def verdict(results: Results, history: History) -> list[str]:
     codes = f"Its code for an image holds {held}"
     if recipe["evaluated_images"] > 1:  # It takes two images to see a latent vary.
         codes += f", in {results['active_units'].digits} of its {recipe['latents']} latents"
-    return [score, codes + ".", _outlook(results, history)]
+    quality = samples.verdict(results) if "kernel" in results else []
+    return [score, *quality, codes + ".", _outlook(results, history)]
 
 
 def _images(count: int, kind: str = "") -> str:

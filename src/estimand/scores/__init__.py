@@ -1,0 +1,1 @@
+"""Two sets of images or features in, sample metrics and their report out."""

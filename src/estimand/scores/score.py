@@ -1,0 +1,138 @@
+"""`score`: how near a set of generated images comes to a set of real ones."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from estimand.data import Images, ImageSource
+from estimand.data.load import LabelSource, source_name
+from estimand.data.preparation import Request
+from estimand.errors import InputError, check_seed
+from estimand.estimate import Results
+from estimand.metrics.copying import Copies, copied_features, copied_images
+from estimand.scores.extraction import Extractor, Features
+from estimand.scores.figures import closest_pairs, copy_figures, in_order, score_vectors
+from estimand.scores.sets import Vectors, open_set, shaped
+from estimand.scores.verdict import copy_warnings
+
+
+def score(
+    real: ImageSource,
+    generated: ImageSource,
+    *,
+    train: ImageSource | None = None,
+    features: Features | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    sha256: str | None = None,
+    resize: str | None = None,
+    labels: LabelSource | None = None,
+    size: int | tuple[int, int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    real_range: tuple[float, float] | None = None,
+    quick: bool = False,
+    seed: int = 0,
+    cache: bool = True,
+    report: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Frechet and kernel distances, precision, recall, density, coverage, and more.
+
+    Args:
+        real: Images that the model never saw, in any form that `load_images` reads, or a
+            two-dimensional array of ready-made features. Files are taken at their own size.
+        generated: The model's samples, in the same form.
+        train: What the model learnt from, to look for copies in.
+        features: "dinov2-small" (the default), "dinov2-base", "dinov2-large", "inception",
+            "local", a `FeatureNetwork`, or a function from uint8 images of shape
+            (n, height, width, channels) to (n, width).
+        weights: DINOv2's folder or Inception's file, in place of a download.
+        sha256: The hash of Inception `weights` that are not the published ones.
+        resize: For Inception: "torch-fidelity" (the default) or "clean-fid".
+        labels: The real set's, for coverage by class.
+        size: Scale and crop both sets to this first, as `train` does.
+        value_range: The generated set's black and white, where the data leaves them in doubt.
+        real_range: The same for the real and training sets.
+        quick: Leave out the floors, and the Frechet distance's error and extrapolation.
+        cache: Whether to keep a pretrained network's features on disk, and look there first.
+        report: An HTML file to write.
+
+    Raises:
+        InputError: A set or a setting is wrong, or the weights cannot be had.
+    """
+    check_seed(seed)
+    extractor = Extractor(features, weights, sha256, resize, cache)
+    with ExitStack() as stack:
+        ours = stack.enter_context(open_set("real", real, Request(size, real_range), labels))
+        theirs = stack.enter_context(open_set("generated", generated, Request(size, value_range)))
+        _check_same_kind(ours, "generated", theirs)
+        copies, pairs, notes = None, None, list[str]()
+        if train is not None:  # First, so that a mistake in it comes before the long wait.
+            copies, pairs, notes = _look_for_copies(ours, theirs, train, real_range)
+        if isinstance(ours, Images) and isinstance(theirs, Images):
+            pixels = {"Generated images": theirs.pixels, "Real images": ours.pixels}
+            results = score_vectors(*extractor(ours, theirs, progress), bool(quick), int(seed))
+        else:
+            assert isinstance(ours, Vectors) and isinstance(theirs, Vectors)
+            pixels, results = {}, score_vectors(ours, theirs, None, bool(quick), int(seed))
+            if (features, weights, size, value_range, real_range) != (None,) * 5:
+                notes.append(
+                    "The sets are ready-made features: no network, size or range was used."
+                )
+
+    recipe = {"real": source_name(real), "generated": source_name(generated)} | results.recipe
+    recipe |= {
+        "size": np.asarray(size).tolist() if pixels else None,
+        "estimand": version("estimand"),
+    }
+    figures = results.figures
+    if train is not None and copies is not None:
+        figures = in_order(figures | copy_figures(copies))
+        recipe |= {"train": source_name(train), "copy_threshold": copies.threshold}
+    results = Results(figures, recipe, [*copy_warnings(figures), *results.warnings, *notes])
+    if report is not None:
+        from estimand.scores.reporting import write_report
+
+        write_report(Path(report).expanduser(), results, pixels, pairs)
+    return results
+
+
+def _look_for_copies(
+    real: Images | Vectors,
+    generated: Images | Vectors,
+    source: ImageSource,
+    value_range: tuple[float, float] | None,
+) -> tuple[Copies, np.ndarray | None, list[str]]:
+    """What was found, the closest pairs if they are images, and notes on the training set."""
+    # The training images are read as the generator most likely saw them: in its own shape.
+    like = (
+        replace(generated.preparation, value_range=None) if isinstance(generated, Images) else None
+    )
+    with open_set("training", source, Request(None, value_range, like)) as train:
+        _check_same_kind(real, "training", train)
+        if (
+            isinstance(real, Vectors)
+            and isinstance(generated, Vectors)
+            and isinstance(train, Vectors)
+        ):
+            return copied_features(real.features, generated.features, train.features), None, []
+        assert (
+            isinstance(real, Images) and isinstance(generated, Images) and isinstance(train, Images)
+        )
+        fresh = shaped(real, generated.pixels.shape[1:]).pixels
+        copies = copied_images(fresh, generated.pixels, train.pixels)
+        pairs = closest_pairs(copies, generated.pixels, train.pixels)
+        return copies, pairs, train.brief_warnings("Training set: ")
+
+
+def _check_same_kind(real: Images | Vectors, role: str, other: Images | Vectors) -> None:
+    if type(real) is not type(other):
+        kinds = ["images", "a two-dimensional array, which is read as features"]
+        first, second = kinds if isinstance(real, Images) else kinds[::-1]
+        raise InputError(
+            f"The real set is {first}, but the {role} set is {second}. Give images for both, or "
+            "features for both. Flattened images need their height and width back."
+        )
