@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint peers bench
 
 demo: $(UV)
 	$(RUN) --no-dev estimand train demo
@@ -17,9 +17,13 @@ lint: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-# MNIST and FASHION each hold the four IDX files. It takes about 80 minutes.
+# Compares with PyTorch libraries, and downloads DINOv2.
+peers: $(UV)
+	$(RUN) --group peers pytest tests/peers
+
+# MNIST and FASHION each hold the four IDX files. It takes about two hours.
 bench: $(UV)
-	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder"; exit 2; }
+	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
 	$(RUN) --group peers python benchmarks/time_to_quality.py "$(MNIST)" "$(FASHION)"
 	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
@@ -30,6 +34,12 @@ bench: $(UV)
 	$(RUN) python benchmarks/discrete_vaes.py "$(MNIST)"
 	$(RUN) python benchmarks/posteriors.py "$(POSTERIORDB)"
 	$(RUN) python benchmarks/posterior_scale.py
+	$(RUN) --group peers python benchmarks/score_speed.py
+	$(RUN) --group peers python benchmarks/feature_speed.py
+	$(RUN) python benchmarks/score_sanity.py "$(CIFAR)" "$(CIFAR_JPEG)"
+	$(RUN) python benchmarks/score_errors.py
+	$(RUN) python benchmarks/local_features.py "$(MNIST)" "$(FASHION)" "$(CIFAR)"
+	$(RUN) python benchmarks/annealing.py "$(MNIST)"
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -24,7 +24,9 @@ def write_features(folder, count, width):
     mixing /= np.arange(1, width + 1, dtype=np.float32)[:, None] ** 0.7
     paths = [Path(folder, f"{name}.npy") for name in ("real", "generated")]
     for path, shift in zip(paths, (0.3, 0.4), strict=True):
-        np.save(path, np.maximum(rng.standard_normal((count, width), np.float32) @ mixing + shift, 0))
+        np.save(
+            path, np.maximum(rng.standard_normal((count, width), np.float32) @ mixing + shift, 0)
+        )
     return paths
 
 

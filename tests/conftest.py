@@ -56,3 +56,51 @@ def agrees():
         return bool(np.all(np.abs(draws.mean(axis=0) - truth) <= 4.5 * error + 1e-5))
 
     return check
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ESTIMAND_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def pictures():
+    """One to enlarge, one to shrink, and a grey one. The legacy generator never changes."""
+    draw = np.random.RandomState(0).randint
+    return [
+        draw(256, size=shape).astype(np.uint8) for shape in [(32, 32, 3), (340, 450, 3), (9, 28, 1)]
+    ]
+
+
+@pytest.fixture(scope="session")
+def close():
+    """Whether each row is within 1e-4 of its length, a tenth of what is promised."""
+
+    def check(found, expected):
+        errors = np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
+        return bool(errors.max() < 1e-4)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def random_inception():
+    """Weights for convolutions of given shapes, scaled so that signals neither fade nor grow."""
+
+    def make(shapes):
+        draw = np.random.RandomState(0).uniform
+        arrays = {"fc.weight": draw(-0.05, 0.05, (1008, 2048))}
+        for name, shape in shapes.items():
+            arrays[name] = draw(-1, 1, shape) * np.sqrt(6 / np.prod(shape[1:]))
+            for part, middle in {
+                "weight": 1,
+                "bias": 0,
+                "running_mean": 0,
+                "running_var": 1,
+            }.items():
+                arrays[name.replace("conv.weight", f"bn.{part}")] = middle + draw(
+                    -0.2, 0.2, shape[0]
+                )
+        return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+    return make

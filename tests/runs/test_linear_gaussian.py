@@ -61,3 +61,12 @@ def test_importance_sampling_closes_the_gap_of_a_wrong_posterior():
     gap = 3 * (1.5 - np.log(2))  # The divergence of N(0, 4) from N(0, 1), for each latent.
     assert figures["nll"].value == pytest.approx(exact, abs=0.015)
     assert figures["negative_elbo"].value == pytest.approx(exact + gap, abs=0.02)
+
+
+def test_annealing_finds_the_likelihood_and_blames_the_encoder():
+    vae, pixels, exact = model_and_data(widening=2)
+    figures, _ = measure(vae, pixels, Effort(ais=True, ais_images=600), seed=0, progress=False)
+    assert figures["nll_ais"].value == pytest.approx(exact, abs=0.1)
+    assert figures["amortisation_gap"].value == pytest.approx(3 * (1.5 - np.log(2)), abs=0.1)
+    assert figures["approximation_gap"].value == pytest.approx(0, abs=0.05)
+    assert figures["ais_gap"].value == pytest.approx(0, abs=0.02)

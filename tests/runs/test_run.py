@@ -119,3 +119,14 @@ def test_runs_of_every_format_version_still_open(name):
     np.testing.assert_allclose(run.decode(expected["codes"]), expected["decoded"], atol=1)
     stored = run.results["nll"]
     assert run.evaluate(nll_samples=100)["nll"].value == pytest.approx(stored.value, rel=0.01)
+
+
+def test_sample_metrics_are_those_of_score_and_reach_the_report(trained):
+    reopened = es.load(trained.path)
+    direct = es.score(reopened.held_out.images, reopened.sample(200), features="local")
+    for name in ("frechet", "kernel", "precision", "recall", "density", "coverage"):
+        assert reopened.results[name].value == pytest.approx(direct[name].value, rel=1e-4)
+    assert reopened.results["copied"].value < 0.05
+    assert reopened.held_out.closest.shape == (2, 10, 8, 8, 1)
+    page = (trained.path / "report.html").read_text()
+    assert "Sample metrics" in page and "Closest to the training images" in page
