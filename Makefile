@@ -21,7 +21,7 @@ lint: $(UV)
 peers: $(UV)
 	$(RUN) --group peers pytest tests/peers
 
-# MNIST and FASHION each hold the four IDX files. It takes about two hours.
+# MNIST and FASHION each hold the four IDX files. It takes about five hours.
 bench: $(UV)
 	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
@@ -40,6 +40,12 @@ bench: $(UV)
 	$(RUN) python benchmarks/score_errors.py
 	$(RUN) python benchmarks/local_features.py "$(MNIST)" "$(FASHION)" "$(CIFAR)"
 	$(RUN) python benchmarks/annealing.py "$(MNIST)"
+	$(RUN) python benchmarks/gan_stability.py "$(MNIST)"
+	$(RUN) python benchmarks/gan_stability.py "$(MNIST)" 10000
+	$(RUN) python benchmarks/gan_stability.py "$(FASHION)"
+	$(RUN) python benchmarks/few_labels.py "$(MNIST)" 1.5
+	$(RUN) python benchmarks/conditional_samples.py "$(MNIST)" 2
+	$(RUN) --group peers python benchmarks/model_choice.py "$(FASHION)" 5 torch-dcgan:10 gan vae mmd-vae hierarchical-vae sequential-vae aae
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 from common import describe_machine, header, in_fresh_process, row
 
-COUNT, ROUNDS, BATCHES = 192, 3, (4, 16)
+COUNT, ROUNDS, BATCHES = 128, 3, (4, 16)
 
 
 def our_dinov2(_):

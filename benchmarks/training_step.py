@@ -15,15 +15,16 @@ import torch
 from common import describe_machine, header, row
 from torch_mirror import mirror
 
+from estimand.models.latent import LatentModel
 from estimand.models.likelihoods import Bernoulli
 from estimand.models.priors import StandardNormal
-from estimand.models.vae import VAE
 from estimand.networks.architectures import CropToPlanes
 from estimand.networks.convolution import Downsample, Upsample
 from estimand.networks.layers import Activation, Linear, Reshape, Stack
-from estimand.runs.learning import vae_learner
-from estimand.runs.recipe import choose_recipe
+from estimand.runs.recipe import Facts
 from estimand.runs.settings import Settings
+from estimand.runs.vae.learning import vae_learner
+from estimand.runs.vae.recipe import choose_recipe
 from estimand.training.loop import compile_steps
 
 BATCH, ROUNDS = 128, 7
@@ -48,7 +49,7 @@ def plain_convolutional(shape, channels):
 
 def recipe_for(shape, network):
     settings = Settings(network=network, batch_size=BATCH, learning_rate=1e-4, minutes=0.5)
-    return choose_recipe(settings, shape, 60_000, binary=True)
+    return choose_recipe(settings, Facts(shape, 60_000, binary=True))
 
 
 def chosen(shape, network):
@@ -141,7 +142,7 @@ if __name__ == "__main__":
         ("Our convolutional, 64x64x3", large, "conv", chosen(large, "conv"), 5),
     ):
         half = np.full((shape[2], 1), 0.5, np.float32)
-        vae = VAE(encoder, decoder, StandardNormal(latents), Bernoulli(half, half), shape)
+        vae = LatentModel(encoder, decoder, StandardNormal(latents), Bernoulli(half, half), shape)
         vae = jax.tree.map(np.array, vae)
         pixels = rng.integers(0, 256, (steps, BATCH, *shape), np.uint8)
         contenders = [torch_steps(vae, pixels, tuned) for tuned in (False, True)]

@@ -1,4 +1,7 @@
 import os
+import shutil
+from contextlib import contextmanager
+from unittest import mock
 
 import jax
 import numpy as np
@@ -6,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import estimand as es
+from estimand.storage import write_arrays
 
 settings.register_profile(
     "seeded",
@@ -21,6 +25,16 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1" + (
     " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """A program that one test, worker or child process has compiled serves the others."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 
 
 @pytest.fixture
@@ -104,3 +118,20 @@ def random_inception():
         return {name: array.astype(np.float32) for name, array in arrays.items()}
 
     return make
+
+
+@pytest.fixture(scope="session")
+def interrupted():
+    """Within it, a run's folder is copied beside itself at the first checkpoint of each stage."""
+
+    @contextmanager
+    def copies():
+        def write_and_copy(path, *arguments):
+            write_arrays(path, *arguments)
+            if not (copy := path.parent.with_name(path.stem)).exists():
+                shutil.copytree(path.parent, copy)
+
+        with mock.patch("estimand.training.loop.write_arrays", write_and_copy):
+            yield
+
+    return copies

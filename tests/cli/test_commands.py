@@ -145,3 +145,16 @@ def test_a_run_killed_twice_resumes_to_the_weights_of_an_undisturbed_one(
         *(load_file(run / "weights.safetensors") for run in (checkpoint.parent, trained.path))
     )
     estimand(*arguments, "--out", checkpoint.parent, status=2)
+
+
+def test_edit_and_interpolate_write_images(estimand, trained, bars, tmp_path):
+    for name, pixels in zip("ab", bars.pixels, strict=False):
+        Image.fromarray(pixels[..., 0]).save(f"{name}.png")
+    estimand("interpolate", trained.path, "a.png", "b.png", "-n", 3, "--out", "path.npy")
+    estimand("edit", trained.path, "a.png", "--label", 3, "--strength", "-0.5", "--out", "e.npy")
+    np.testing.assert_array_equal(np.load("path.npy"), trained.interpolate(*bars.pixels[:2], 3))
+    np.testing.assert_array_equal(
+        np.load("e.npy"), trained.edit(bars[:1], trained.direction(3), -0.5)
+    )
+    assert "loss is for GANs" in estimand("train", "demo", "--loss", "hinge", status=2).err
+    assert "augment is for GANs" in estimand("train", "demo", "--no-augment", status=2).err

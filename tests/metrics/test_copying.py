@@ -41,3 +41,26 @@ def test_a_copy_of_a_much_repeated_example_is_caught(rng):
     train[:20] = train[0] + rng.normal(0, 0.01, (20, 32))
     generated[:60] = train[0] + rng.normal(0, 0.01, (60, 32))
     assert copied_features(real, generated, train).share.value == pytest.approx(0.1, abs=0.02)
+
+
+def test_twins_in_the_real_set_do_not_hide_copies(clothes):
+    train, real, _ = clothes
+    real = np.concatenate([real, [*map(jpeg, train[-70:])]])
+    copies = copied_images(real, np.stack([*map(jpeg, train[:200])]), train)
+    assert copies.share.value >= 0.95 and copies.leaked == pytest.approx(70 / 770, abs=0.01)
+
+
+def test_even_one_exact_copy_is_reported(rng):
+    train, real, generated = rng.normal(size=(3, 300, 8))
+    assert not any("Copying" in note for note in es.score(real, generated, train=train).warnings)
+    generated[0] = train[5]
+    assert "and 1 match one exactly" in es.score(real, generated, train=train).warnings[0]
+
+
+def test_blank_samples_copy_nothing(rng):
+    tints = rng.uniform(40, 200, (700, 1, 1, 3))
+    pictures = (
+        tints + rng.normal(size=(700, 8, 8, 3)) * rng.uniform(5, 20, (700, 1, 1, 1))
+    ).astype("u1")
+    blanks = np.broadcast_to(tints[:100], (100, 8, 8, 3)).astype(np.uint8)
+    assert copied_images(pictures[100:], blanks, pictures[:100]).share.value == 0

@@ -96,7 +96,8 @@ def test_error_bars_match_the_spread_over_fresh_draws(rng):
 @pytest.mark.parametrize(("n", "m"), [(400, 400), (600, 150), (150, 600)])
 def test_floors_are_what_a_perfect_generator_scores(rng, agrees, n, m):
     runs = [compare_features(rng.normal(size=(n, 12)), rng.normal(size=(m, 12))) for _ in range(10)]
-    for name in ("frechet", "kernel", "density", "precision", "recall"):
+    assert ("recall_floor" in runs[0]) == (m <= n)
+    for name in ("frechet", "kernel", "density", "precision", *["recall"] * (m <= n)):
         assert agrees([run[name].value - run[f"{name}_floor"].value for run in runs], 0), name
     coverage = np.mean([run["coverage"].value for run in runs])
     assert coverage == pytest.approx(runs[0]["coverage_floor"].value, abs=0.04)

@@ -3,14 +3,16 @@ import jax.numpy as jnp
 import pytest
 
 from estimand.models.objectives import Bound
-from estimand.runs.building import build_vae
-from estimand.runs.recipe import choose_recipe
+from estimand.runs.family import Own
+from estimand.runs.recipe import Facts
 from estimand.runs.settings import Settings
+from estimand.runs.vae.building import build_vae
+from estimand.runs.vae.recipe import choose_recipe
 
 
 def test_the_engine_adds_no_arithmetic_to_the_elbo(bars):
     pixels, key = bars.pixels[:128], jax.random.key(0)
-    vae = build_vae(choose_recipe(Settings(), (8, 8, 1), 600, binary=False), pixels)
+    vae = build_vae(choose_recipe(Settings(), Facts((8, 8, 1), 600, binary=False)), pixels, Own())
 
     def by_hand(vae, key):
         images = vae.likelihood.observe(key, pixels)

@@ -1,5 +1,4 @@
 import itertools
-import shutil
 
 import equinox as eqx
 import jax
@@ -14,12 +13,14 @@ from estimand.gradients.survey import survey
 from estimand.metrics.codes import active_units
 from estimand.models.objectives import Bound
 from estimand.runs import folder as files
-from estimand.runs.building import build_vae
-from estimand.runs.estimators import code_estimator
-from estimand.runs.learning import vae_learner
-from estimand.runs.recipe import choose_recipe
-from estimand.runs.scoring import score_images
+from estimand.runs.family import Own
+from estimand.runs.recipe import Facts
 from estimand.runs.settings import BINARY_ONLY, DISCRETE, ESTIMATORS, Settings
+from estimand.runs.vae.building import build_vae
+from estimand.runs.vae.estimators import code_estimator
+from estimand.runs.vae.learning import vae_learner
+from estimand.runs.vae.recipe import choose_recipe
+from estimand.runs.vae.scoring import score_images
 from estimand.training.descent import Clock
 
 KEY = jax.random.key(0)
@@ -33,8 +34,8 @@ CODES = {
 def tiny(model, **settings):
     categories = 3 if model == "categorical-vae" else None
     settings = Settings(model, epochs=1, latents=2, categories=categories, **settings)
-    recipe = choose_recipe(settings, (2, 2, 1), 400, binary=settings.likelihood is None)
-    return build_vae(recipe, PIXELS), recipe
+    recipe = choose_recipe(settings, Facts((2, 2, 1), 400, binary=settings.likelihood is None))
+    return build_vae(recipe, PIXELS, Own()), recipe
 
 
 def every_code(vae, model, images):
@@ -139,27 +140,19 @@ def test_a_discrete_run_learns_and_gets_the_whole_report(bars, model, length, tm
     assert "Map of the codes" in (out / "report.html").read_text()
 
 
-def test_a_baseline_survives_an_interruption(bars, tmp_path, monkeypatch):
-    from estimand.training import loop
-
-    def copying(path, *arguments):
-        write(path, *arguments)
-        if not (tmp_path / "cut").exists():
-            shutil.copytree(path.parent, tmp_path / "cut")
-
-    write = loop.write_arrays
-    monkeypatch.setattr(loop, "write_arrays", copying)
+def test_a_baseline_survives_an_interruption(bars, tmp_path, interrupted):
     options = {"estimator": "nvil", "epochs": 2, "evaluate": False, "progress": False}
-    whole = es.train(bars, "bernoulli-vae", out=tmp_path / "whole", **options)
-    assert not (tmp_path / "cut" / files.WEIGHTS).exists()
-    resumed = es.train(bars, out=tmp_path / "cut", resume=True, **options)
+    with interrupted():
+        whole = es.train(bars, "bernoulli-vae", out=tmp_path / "whole", **options)
+    assert not (tmp_path / "checkpoint" / files.WEIGHTS).exists()
+    resumed = es.train(bars, out=tmp_path / "checkpoint", resume=True, **options)
     assert eqx.tree_equal(resumed.model, whole.model)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"estimator": "disarm"}, "vae has continuous codes"),
+        ({"estimator": "disarm"}, "estimator is for bernoulli-vae"),
         ({"model": "bernoulli-vae", "estimator": "arm"}, "must be one of leave-one-out"),
         ({"model": "bernoulli-vae", "categories": 3}, "for categorical-vae"),
         ({"model": "categorical-vae", "estimator": "disarm"}, "is for bernoulli-vae"),

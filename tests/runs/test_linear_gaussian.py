@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from estimand.models.latent import LatentModel
 from estimand.models.likelihoods import Gaussian
 from estimand.models.priors import StandardNormal
-from estimand.models.vae import VAE
 from estimand.networks.layers import Linear, Reshape, Stack
-from estimand.runs.evaluation import measure
 from estimand.runs.settings import Effort
+from estimand.runs.vae.likelihood import likelihood_figures
 
 NOISE, CENTRE = 0.04, 0.5
 
@@ -31,7 +31,7 @@ def model_and_data(widening):
     encoder = linear(
         np.hstack([to_mean, 0 * to_mean]), np.hstack([-CENTRE * to_mean.sum(0), log_scales])
     )
-    vae = VAE(
+    vae = LatentModel(
         Stack([Reshape((-1,)), encoder]),
         Stack([linear(loadings.T, np.zeros(12)), Reshape((1, 12))]),
         StandardNormal(3),
@@ -48,7 +48,7 @@ def model_and_data(widening):
 
 def test_with_the_true_posterior_both_bounds_are_exact():
     vae, pixels, exact = model_and_data(widening=1)
-    figures, _ = measure(vae, pixels, Effort(), seed=0, progress=False)
+    figures, _ = likelihood_figures(vae, pixels, Effort(), seed=0, progress=False)
     assert figures["nll"].value == pytest.approx(exact, abs=0.01)
     assert figures["negative_elbo"].value == pytest.approx(exact, abs=0.01)
     assert figures["bits_per_dim"].value == pytest.approx(exact / 12 / np.log(2), abs=0.002)
@@ -57,7 +57,7 @@ def test_with_the_true_posterior_both_bounds_are_exact():
 
 def test_importance_sampling_closes_the_gap_of_a_wrong_posterior():
     vae, pixels, exact = model_and_data(widening=2)
-    figures, _ = measure(vae, pixels, Effort(), seed=0, progress=False)
+    figures, _ = likelihood_figures(vae, pixels, Effort(), seed=0, progress=False)
     gap = 3 * (1.5 - np.log(2))  # The divergence of N(0, 4) from N(0, 1), for each latent.
     assert figures["nll"].value == pytest.approx(exact, abs=0.015)
     assert figures["negative_elbo"].value == pytest.approx(exact + gap, abs=0.02)
@@ -65,7 +65,9 @@ def test_importance_sampling_closes_the_gap_of_a_wrong_posterior():
 
 def test_annealing_finds_the_likelihood_and_blames_the_encoder():
     vae, pixels, exact = model_and_data(widening=2)
-    figures, _ = measure(vae, pixels, Effort(ais=True, ais_images=600), seed=0, progress=False)
+    figures, _ = likelihood_figures(
+        vae, pixels, Effort(ais=True, ais_images=600), seed=0, progress=False
+    )
     assert figures["nll_ais"].value == pytest.approx(exact, abs=0.1)
     assert figures["amortisation_gap"].value == pytest.approx(3 * (1.5 - np.log(2)), abs=0.1)
     assert figures["approximation_gap"].value == pytest.approx(0, abs=0.05)

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 import estimand as es
 from estimand.data.images import content_hashes
+from estimand.runs.vae.scoring import score_images
 
 
 def test_the_model_learns_the_bars(trained, bars):
@@ -110,20 +111,28 @@ def test_a_damaged_or_foreign_folder_is_named(trained, tmp_path, damage, message
         es.load(tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["1-dense", "1-conv", "2-bernoulli", "2-categorical"])
-def test_runs_of_every_format_version_still_open(name):
-    folder = Path(__file__).parent / "stored" / f"version-{name}"
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("stored/*")), ids=lambda folder: folder.name
+)
+def test_runs_of_every_format_version_still_open(folder):
     run = es.load(folder)
     expected = np.load(folder / "expected.npz")
     np.testing.assert_allclose(run.encode(run.held_out.images), expected["codes"], atol=1e-3)
     np.testing.assert_allclose(run.decode(expected["codes"]), expected["decoded"], atol=1)
-    stored = run.results["nll"]
-    assert run.evaluate(nll_samples=100)["nll"].value == pytest.approx(stored.value, rel=0.01)
+    if stored := run.results.get("nll"):
+        found = score_images(run.model, run.held_out.images.pixels, 100, seed=0).nll.mean()
+        assert found == pytest.approx(stored.value, rel=0.01)
+
+
+def test_the_oldest_run_is_evaluated_and_reported_on(tmp_path):
+    run = es.load(Path(__file__).parent / "stored" / "version-1-dense")
+    run.save(tmp_path / "copy")
+    assert "frechet" in run.evaluate(nll_samples=100, report=tmp_path / "report.html")
 
 
 def test_sample_metrics_are_those_of_score_and_reach_the_report(trained):
     reopened = es.load(trained.path)
-    direct = es.score(reopened.held_out.images, reopened.sample(200), features="local")
+    direct = es.score(reopened.held_out.images, reopened.sample(60), features="local")
     for name in ("frechet", "kernel", "precision", "recall", "density", "coverage"):
         assert reopened.results[name].value == pytest.approx(direct[name].value, rel=1e-4)
     assert reopened.results["copied"].value < 0.05

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 
 import estimand as es
 from estimand.models.objectives import Bound
-from estimand.runs.building import build_vae
 from estimand.runs.dataset import gather
-from estimand.runs.recipe import Recipe, choose_recipe
+from estimand.runs.family import Own
+from estimand.runs.recipe import Facts
 from estimand.runs.settings import Settings
+from estimand.runs.vae.building import build_vae
+from estimand.runs.vae.recipe import VaeRecipe, choose_recipe
 
 QUICK = {"nll_samples": 10, "progress": False}
 
@@ -76,10 +78,10 @@ def test_a_given_test_set_is_cleared_of_training_images(bars):
 def test_any_shape_and_settings_give_a_model_that_fits_them(shape, likelihood, network, latents):
     pixels = np.random.default_rng(0).integers(0, 256, (40, *shape), np.uint8)
     recipe = choose_recipe(
-        Settings(likelihood=likelihood, network=network, latents=latents), shape, 40, False
+        Settings(likelihood=likelihood, network=network, latents=latents), Facts(shape, 40, False)
     )
-    vae, key = build_vae(recipe, pixels), jax.random.key(0)
-    assert Recipe.from_json(recipe.to_json()) == recipe
+    vae, key = build_vae(recipe, pixels, Own()), jax.random.key(0)
+    assert VaeRecipe.from_json(recipe.to_json()) == recipe
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(vae))
     assert jax.eval_shape(Bound(samples=2), vae, None, key, pixels)[0].shape == ()
     assert jax.eval_shape(vae.decode, np.zeros((2, recipe.latents), "f"), key).shape == (2, *shape)

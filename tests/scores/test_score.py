@@ -10,6 +10,7 @@ from PIL import Image
 
 import estimand as es
 from estimand.metrics.features import cache
+from estimand.scores.verdict import verdict
 
 
 class Spy:
@@ -150,3 +151,11 @@ def test_a_folder_of_dinov2_weights_scores_and_is_recorded(bars):
     assert results.figures == es.score(bars[:6], bars[6:12], weights=folder).figures
     assert len(results.recipe["weights_sha256"]) == 64 and "224" in results.recipe["resize"]
     assert str(folder) not in json.dumps(results.to_json())
+
+
+def test_the_verdict_is_not_fooled_by_samples_that_crowd_into_the_middle(rng):
+    real, fresh = rng.normal(0, 0.1, (2, 300, 32))
+    assert "no figure tells" in " ".join(verdict(es.score(real, fresh)))
+    crowded = es.score(real, fresh / 2)
+    assert crowded["precision"].value == 1 and "frechet, recall, density" in verdict(crowded)[1]
+    assert any(note.startswith("Too little variety") for note in crowded.warnings)

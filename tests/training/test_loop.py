@@ -1,4 +1,6 @@
 import time
+from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from estimand.training import loop
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
 from estimand.training.descent import Clock, Descent
+from estimand.training.duel import Duel
 from estimand.training.loop import Learner, run_loop
 
 PIXELS = np.random.default_rng(0).integers(90, 111, (200, 2, 2, 1), np.uint8)
@@ -146,3 +149,26 @@ def test_each_epoch_holds_each_image_once_however_the_steps_are_taken(count, siz
     )
     epochs = whole[: len(whole) // count * count].reshape(-1, count)
     assert (np.sort(epochs) == 2 * np.arange(count)).all()
+
+
+def test_a_learner_that_keeps_its_best_survives_steps_that_stay_non_finite():
+    def doomed(weights, key, batch, progress):
+        return jnp.where(progress > 0.5, jnp.nan, 1) * squared_error(weights, key, batch, 0)[0], {}
+
+    weights, history = fit(replace(learner(doomed), keeps_best=True))
+    assert 0.5 < history.progress < 1 and weights["mean"] == pytest.approx(1, abs=0.1)
+
+
+def test_in_a_duel_the_model_moves_on_every_third_step_and_the_critic_is_clipped():
+    def rising(rival, weights, memory, *_):
+        return -weights["mean"], (memory, {})
+
+    descent = Descent(learning_rate=0.3, weight_decay=0, micro_batch=10)
+    duel = Duel(descent, descent, critic_steps=3, averaging=1.0, clip=0.1)
+    step, state, means = jax.jit(partial(duel.step, rising, rising)), duel.start(START, START), []
+    for at in range(7):
+        state, _ = step(state, PIXELS[:2], jax.random.key(0), Clock(at, 0.0))
+        means.append(float(state.model.weights["mean"]))
+    assert (np.diff(means) > 0).tolist() == [False, False, True] * 2
+    assert state.critic.weights["mean"] == pytest.approx(0.1)
+    assert duel.weights(state)["mean"] == pytest.approx(np.mean(means))

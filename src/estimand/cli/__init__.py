@@ -6,9 +6,11 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from estimand.cli.edit import edit
 from estimand.cli.encode import encode
 from estimand.cli.evaluate import evaluate
 from estimand.cli.inspect import inspect
+from estimand.cli.interpolate import interpolate
 from estimand.cli.output import printable
 from estimand.cli.sample import sample
 from estimand.cli.score import score
@@ -23,7 +25,16 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [train, evaluate, score, sample, encode, inspect]
+COMMANDS: list[Callable[..., None]] = [
+    train,
+    evaluate,
+    score,
+    sample,
+    encode,
+    edit,
+    interpolate,
+    inspect,
+]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 

@@ -32,7 +32,7 @@ def encode(
     write_codes(out, codes, found, loaded.model.family.width)
     figures = {
         "count": es.Estimate(len(codes), unit="images"),
-        "latents": es.Estimate(loaded.manifest.recipe.latents),
+        "latents": es.Estimate(codes.shape[1] // loaded.model.family.width),
         "skipped": es.Estimate(len(found.skipped), unit="files"),
     }
     show(es.Results(figures, asdict(found.preparation), found.warnings), json)

@@ -9,6 +9,7 @@ IMAGES_HELP = "A folder, zip archive, .npy, .npz, IDX or TIFF file of images, or
 
 ImagesArgument = Annotated[str, Parameter(help=IMAGES_HELP)]
 RunArgument = Annotated[Path, Parameter(help="The folder that train wrote.")]
+ImagesOut = Annotated[Path, Parameter(help="A .npy file, or a folder for PNG files.")]
 Labels = Annotated[
     Path | None, Parameter(help="A CSV file of file name and label, or a .npy or IDX file.")
 ]

@@ -44,5 +44,5 @@ def _rows(results: "Results") -> list[tuple[str, str, str]]:
         parts = sorted(parts_of(results, name).items(), key=lambda part: part[1].value)
         for at, (label, part) in enumerate(parts[:SHOWN_PARTS]):
             remark = f"the lowest of {len(parts):,} classes" * (at == 0)
-            rows.append((f"{name}[{printable(' '.join(label.split()))[:24]}]", str(part), remark))
+            rows.append((f"{name}[{printable(' '.join(label.split()))[:60]}]", str(part), remark))
     return rows

@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import estimand as es
-from estimand.cli.options import Json, Overwrite, RunArgument
+from estimand.cli.options import ImagesOut, Json, Overwrite, RunArgument
 from estimand.cli.output import say, show
 
 
@@ -12,8 +11,9 @@ def sample(
     run: RunArgument,
     /,
     *,
-    out: Path,
+    out: ImagesOut,
     count: Annotated[int, Parameter(name=("--count", "-n"))] = 64,
+    label: str | None = None,
     seed: int = 0,
     noise: bool = False,
     overwrite: Overwrite = False,
@@ -22,8 +22,8 @@ def sample(
     """Draw new images from a trained model.
 
     Args:
-        out: A .npy file, or a folder for PNG files.
         count: How many (default 64).
+        label: The class to draw, from a model that was trained with --conditional.
         seed: Where the random numbers start (default 0).
         noise: Draw each pixel from the likelihood, in place of showing its mean.
     """
@@ -31,9 +31,12 @@ def sample(
     from estimand.runs.run import load
 
     check_output(out, overwrite, (".npy", ""))
-    write_images(out, load(run).sample(count, seed=seed, noise=noise))
+    write_images(out, load(run).sample(count, label=label, seed=seed, noise=noise))
     show(
-        es.Results({"count": es.Estimate(count, unit="images")}, {"seed": seed, "noise": noise}),
+        es.Results(
+            {"count": es.Estimate(count, unit="images")},
+            {"label": label, "seed": seed, "noise": noise},
+        ),
         json,
     )
     say(f"Samples: {out}")

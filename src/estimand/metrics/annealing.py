@@ -17,7 +17,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 from scipy.special import expit, logsumexp
 
-from estimand.errors import InputError, check_whole
+from estimand.errors import DivergedError, InputError, check_whole
 from estimand.training.compiling import compiled, seeded_key
 
 LogJoint = Callable[[Array, Any], Array]
@@ -79,7 +79,11 @@ def annealed_likelihood(
         mean: (n, latents): a first guess at each code. An encoder's, or else the prior's mean.
         scale: The deviation of that guess.
         exact: The codes that the data was simulated from, which add the upper bound.
-        steps: How many distributions lie on the way. The bounds close in as this grows.
+        steps: How many distributions lie on the way, rounded up to a multiple of 25. The bounds
+            close in as this grows.
+
+    The chains start in one mode of the posterior. If there are others, the lower bound misses their
+    mass, and the upper one shows it.
     """
     check_whole("The number of annealing steps", steps, 1, 1_000_000)
     check_whole("The number of chains", chains, 1, 10_000)
@@ -92,10 +96,19 @@ def annealed_likelihood(
             f"(chains, n, latents) to (chains, n); the mean has shape {mean.shape}. "
             "Sum the log densities over the latents and the data's own axes."
         )
+    if exact is not None and np.shape(exact) != mean.shape:
+        raise InputError(f"exact must have the mean's shape, {mean.shape}; got {np.shape(exact)}.")
+    if not (np.isfinite(mean).all() and np.all(np.isfinite(scale) & np.greater(scale, 0))):
+        raise InputError("The mean must be finite, and the scale finite and above 0.")
     given = _Target(log_joint, data, mean, np.log(np.broadcast_to(scale, mean.shape), dtype="f"))
     fitted, elbos = _fit_gaussian(given, seeded_key(seed, 0), chains)
+    if broken := int(np.sum(~np.isfinite(elbos[1]))):
+        raise DivergedError(
+            f"The log joint is not finite for {broken:,} of {len(mean):,} examples. Look for NaN "
+            "in the data, or for a log, root or division in the decoder."
+        )
     target = given._replace(mean=fitted[0], log_scale=fitted[1])
-    rng, length = np.random.default_rng([seed, 1]), math.ceil(steps / STAGES)
+    rng, length = np.random.default_rng([seed, 1]), steps_taken(steps) // STAGES
     walked, total = 0, STAGES * (PILOT_STEPS + length * (1 if exact is None else 2))
 
     def walk(points: Any, betas: np.ndarray, sizes: np.ndarray, adapt: bool) -> np.ndarray:
@@ -103,6 +116,7 @@ def annealed_likelihood(
         nonlocal walked
         count, log_weights = len(betas) // STAGES, np.zeros(shape[:2])
         for stage in range(STAGES):
+            # Filled out to one length, so that the pilot and the walks share a compiled program.
             part = np.resize(betas[stage * count :][: count + 1], max(length, PILOT_STEPS) + 1)
             key, rate = seeded_key(seed, 2, walked), np.asarray(0.5 * adapt, np.float32)
             points, gained, tuned = _advance(
@@ -124,6 +138,10 @@ def annealed_likelihood(
         backward = walk(np.tile(start, (chains, 1, 1)), _schedule(length)[::-1], sizes[::-1], False)
         upper = -logsumexp(backward, axis=0, b=1 / chains)
     return Annealed(logsumexp(forward, axis=0, b=1 / chains), upper, *np.asarray(elbos, float))
+
+
+def steps_taken(steps: int) -> int:
+    return STAGES * math.ceil(steps / STAGES)
 
 
 def _schedule(length: int) -> np.ndarray:

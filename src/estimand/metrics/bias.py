@@ -5,6 +5,7 @@ well (Chong and Forsyth, 2020), and lower before then, where it is read off the 
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -34,21 +35,23 @@ def frechet_figures(real: np.ndarray, generated: np.ndarray, seed: int) -> dict[
     sizes = np.array(split_sizes(n, m))
     linear = min(n, m) > 2.5 * width
 
-    def parted(shrink: int) -> list[tuple[np.ndarray, ...]]:
-        orders = [rng.permutation(n) for _ in range(repeats)]
-        first, second = sizes // shrink
-        return [(real, rows[:first], real, rows[first : first + second]) for rows in orders]
+    def mean_distance(other: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]]) -> float:
+        """Between parts of the real set and of `other`."""
 
-    halves = [
-        (real, ours, generated, theirs)
-        for _ in range(repeats)
-        for ours, theirs in zip(
-            *(np.array_split(rng.permutation(k), 2) for k in (n, m)), strict=True
-        )
-    ]
-    jobs = halves + [job for shrink in ((1,) if linear else (1, 2, 4)) for job in parted(shrink)]
-    found = np.reshape(list(side_by_side(_distance, jobs)), (-1, repeats)).mean(axis=1)
-    halved, floors = found[:2].mean(), found[2:]
+        def distance(rows: tuple[np.ndarray, np.ndarray]) -> float:
+            return between(Gaussian.of(real, rows[0]), Gaussian.of(other, rows[1]))
+
+        return float(np.mean(list(side_by_side(distance, parts))))
+
+    def floor_at(first: int, second: int) -> float:
+        orders = [rng.permutation(n) for _ in range(repeats)]
+        return mean_distance(real, [(rows[:first], rows[first:][:second]) for rows in orders])
+
+    def halves() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(*(np.array_split(rng.permutation(count), 2) for count in (n, m)), strict=True)
+
+    halved = mean_distance(generated, [pair for _ in range(repeats) for pair in halves()])
+    floors = np.array([floor_at(*sizes // shrink) for shrink in ((1,) if linear else (1, 2, 4))])
 
     # How many doublings lie between the parts of the real set and the two whole sets.
     doublings = math.log2(np.sum(1 / sizes) / (1 / n + 1 / m))
@@ -63,10 +66,6 @@ def frechet_figures(real: np.ndarray, generated: np.ndarray, seed: int) -> dict[
         "frechet_floor": Estimate(float(floor)),
         "frechet_extrapolated": Estimate(float(max(0, distance.value - lever * rise)), error),
     }
-
-
-def _distance(job: tuple[np.ndarray, ...]) -> float:
-    return between(Gaussian.of(*job[:2]), Gaussian.of(*job[2:]))
 
 
 def _power(floors: np.ndarray, doublings: float) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimand.errors import check_whole
+from estimand.errors import InputError, check_whole
 from estimand.estimate import Estimate
 from estimand.metrics.vectors import checked
 
@@ -20,6 +20,8 @@ def inception_score(logits: ArrayLike, splits: int = SPLITS) -> Estimate:
     """
     logits = checked("classifier's", logits)
     check_whole("splits", splits, 1, 10**9)
+    if logits.min() >= 0 and np.allclose(logits.sum(axis=1, dtype=float), 1, atol=1e-3):
+        raise InputError("Wanted logits, but these rows are probabilities. Pass their logarithms.")
     count, splits = len(logits), min(splits, len(logits) // 2)
     order = np.random.RandomState(SHUFFLE).permutation(count)
     scores, variance = [], 0.0

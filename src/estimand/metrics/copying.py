@@ -20,6 +20,7 @@ from estimand.metrics.vectors import check_same_width, checked, checked_pair, si
 
 THUMBNAIL, FAINT = 16, 2.0  # Its side; and the contrast, in grey levels, that is not enlarged.
 NEIGHBOUR = 5
+PLAIN_COPY = 0.4  # Of the usual ratio. Under this, a real image is not taken to be fresh.
 ACCUSED, TOLERATED = 0.01, 0.02  # Of fresh images: the aim, and what 1 run in 100 may exceed.
 FEW_TO_CALIBRATE, MANY_TO_CALIBRATE, LEAST_TO_TRAIN = 500, 3000, 10
 QUERIES, CANDIDATES = 512, 4096
@@ -33,6 +34,7 @@ class Copies(NamedTuple):
     threshold: float
     ratios: np.ndarray  # The distance to the nearest training image, over that to the fifth.
     nearest: np.ndarray  # That training image's position.
+    leaked: float  # The share of the real images that are near-duplicates of training images.
 
     def closest(self, count: int) -> np.ndarray:
         """The positions of the most suspect samples."""
@@ -61,7 +63,9 @@ def copied_images(
     def views(pixels: np.ndarray) -> list[np.ndarray]:
         parts = [down @ block.reshape(len(block), height, -1) for block in blocks(pixels)]
         small = (np.concatenate(parts).reshape(-1, len(across)) @ across).reshape(len(pixels), -1)
-        small -= small.mean(axis=1, keepdims=True)
+        # Each channel apart, or a blank sample would copy any picture with its colour cast.
+        by_channel = small.reshape(len(small), -1, channels)
+        by_channel -= by_channel.mean(axis=1, keepdims=True)
         small /= np.sqrt(np.mean(small**2, axis=1, keepdims=True) + FAINT**2)
         mirrored = small.reshape(len(small), len(down), -1, channels)[:, :, ::-1]
         return [small, mirrored.reshape(small.shape)]
@@ -86,17 +90,22 @@ def _copies(
     # A training image is as good as a fresh one once it is not compared with itself.
     rng = np.random.default_rng(0)
     fresh = real[np.sort(rng.permutation(len(real))[:MANY_TO_CALIBRATE])]
-    lent = train[np.sort(rng.permutation(rows)[: max(0, FEW_TO_CALIBRATE - len(real))])]
-    fresh = np.concatenate([fresh, lent])
     fresh = fresh[np.unique(content_hashes(fresh), return_index=True)[1]]
-    distances, nearest = _search([fresh, generated], train, rows, views)
-    known, unknown = np.split(distances, [len(fresh)])
-    known = np.where(known[:, :1] > 0, known[:, :-1], known[:, 1:])
-
+    lent = train[np.sort(rng.permutation(rows)[:FEW_TO_CALIBRATE])]
+    distances, nearest = _search([fresh, lent, generated], train, rows, views)
+    given, own, unknown = np.split(distances, np.cumsum([len(fresh), len(lent)]))
     # The floor on the divisor catches a copy of an image that has near-duplicates of its own.
-    least = np.median(known[:, -1]) / 3 or 1.0
-    calibration, ratios = (d[:, 0] / d[:, NEIGHBOUR - 1].clip(least) for d in (known, unknown))
-    rank, count = _safe_rank(len(fresh)), len(fresh)
+    least = np.median(own[:, -1]) / 3 or 1.0
+    real_ratios, own_ratios, ratios = (
+        d[:, 0] / d[:, NEIGHBOUR - 1].clip(least) for d in (given, own[:, 1:], unknown)
+    )
+    # Near-duplicates among the calibrating images would pull the threshold under every copy.
+    plain = PLAIN_COPY * np.median(own_ratios)
+    calibration = real_ratios[real_ratios > plain]
+    leaked = 1 - len(calibration) / len(fresh)
+    if len(calibration) < FEW_TO_CALIBRATE:
+        calibration = np.append(calibration, own_ratios[own_ratios >= plain])
+    rank, count = _safe_rank(len(calibration)), len(calibration)
     threshold = float(np.sort(calibration)[rank - 1])
     accused = rank / (count + 1)
     floor = Estimate(accused, math.sqrt(accused * (1 - accused) / (count + 2)))
@@ -105,7 +114,7 @@ def _copies(
     error = math.hypot(
         math.sqrt(share * (1 - share) / len(ratios)), (1 - share) * (floor.stderr or 0)
     )
-    return Copies(Estimate(share, error), floor, threshold, ratios, nearest[len(fresh) :])
+    return Copies(Estimate(share, error), floor, threshold, ratios, nearest[-len(ratios) :], leaked)
 
 
 def _safe_rank(count: int) -> int:

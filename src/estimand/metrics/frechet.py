@@ -67,7 +67,7 @@ def between(first: Gaussian, second: Gaussian) -> float:
 def _distance(first: Gaussian, second: Gaussian, singular: np.ndarray) -> float:
     spread = sum(np.linalg.norm(gaussian.root) ** 2 for gaussian in (first, second))
     shapes = spread - 2 * singular.sum()
-    resolved = shapes > 1e-12 * spread
+    resolved = shapes > 1e-12 * spread + 1e-180
     return float(np.sum((first.mean - second.mean) ** 2) + (shapes if resolved else 0))
 
 

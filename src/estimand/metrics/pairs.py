@@ -46,7 +46,7 @@ class Balls(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """For each point, how many of the other set's points or balls it meets."""
+    """For each point, whether it meets the other set's points or balls. `dense` counts them."""
 
     precise: np.ndarray  # Generated points, in the closed real balls.
     recalled: np.ndarray  # Real points, in the closed generated balls.

@@ -55,6 +55,8 @@ def _floors(real: np.ndarray, generated_count: int, seed: int) -> Figures:
     floors = _by_pairs(real[parts[0]], real[parts[1]], None, seed)
     # Coverage depends on the ratio of the sizes, which two parts of one set cannot always have.
     floors["coverage"] = Estimate(neighbours.perfect_coverage(len(real), generated_count))
+    if generated_count > 3 * len(parts[1]):  # Balls round so many more points are much smaller.
+        del floors["recall"]
     return {f"{name}_floor": floor for name, floor in floors.items()}
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from estimand.data.images import blocks
+from estimand.data.labels import tidy_labels
 from estimand.errors import InputError
 from estimand.parallel import in_threads
 
@@ -33,8 +34,10 @@ def check_shape(name: str, shape: tuple[int, ...], least: int = 2) -> None:
 def checked(name: str, features: ArrayLike, least: int = 2) -> np.ndarray:
     features = np.asarray(features)
     check_shape(name, features.shape, least)
-    if features.dtype.kind not in "biuf":
+    if not np.can_cast(features.dtype, float, "same_kind"):
         raise InputError(f"The {name} features must be real numbers; got {features.dtype}.")
+    if features.dtype.kind not in "iuf":  # Booleans, or bfloat16.
+        features = features.astype(np.float32)
     for block in blocks(features):
         if not -MAX_VALUE < float(block.min()) <= float(block.max()) < MAX_VALUE:
             row = np.flatnonzero(~(np.abs(features.astype(float)) < MAX_VALUE).all(axis=1))[0]
@@ -62,7 +65,7 @@ def check_same_width(real: np.ndarray, name: str, other: np.ndarray) -> None:
 def checked_labels(labels: ArrayLike | None, count: int) -> np.ndarray | None:
     if labels is not None and (shape := np.shape(labels)) != (count,):
         raise InputError(f"Wanted a label for each of the {count:,} real rows; got shape {shape}.")
-    return None if labels is None else np.asarray(labels)
+    return None if labels is None else tidy_labels(np.asarray(labels))
 
 
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from numpyro.distributions import Normal
 
 from estimand.gradients import Graph, expectation
 from estimand.gradients.bounds import doubly_reparameterised_bound
 from estimand.gradients.estimators import Estimator, Pathwise
-from estimand.models.vae import VAE, Terms
+from estimand.models.latent import LatentModel, Terms
+from estimand.models.regularisers import Regulariser
 
 Figures = dict[str, Array]
 
@@ -24,57 +26,81 @@ class Bound:
     `beta` weighs the rate against the distortion. The weight grows to it from a tenth over the
     first `warm_up` share of training, which keeps the code from being given up too early.
 
-    Discrete codes need `estimator`, which gives the one for an image's code.
+    Discrete codes need `estimator`, which gives the one for an image's code. Continuous ones may
+    have `regularisers`.
     """
 
     samples: int = 1
     beta: float = 1.0
     warm_up: float = 0.1
     estimator: Callable[[Array], Estimator] | None = None
+    regularisers: tuple[Regulariser, ...] = ()
 
-    def start(self, vae: VAE) -> Any:
+    def start(self, vae: LatentModel) -> Any:
         """The estimator's first state, which is None unless it learns."""
         if self.estimator is None:
             return None
         return expectation(self.program).init(vae, jnp.zeros((1, *vae.shape)), 0.0) or None
 
     def __call__(
-        self, vae: VAE, state: Any, key: Array, pixels: Array, progress: ArrayLike = 1.0
+        self, vae: LatentModel, state: Any, key: Array, batch: Any, progress: ArrayLike = 1.0
     ) -> tuple[Array, tuple[Any, Figures]]:
-        """The loss on a batch of uint8 pixels in nats an image, the next state, and figures."""
+        """The loss in nats an image, the next state, and figures.
+
+        `batch` is uint8 pixels, or those and their labels.
+        """
+        pixels, labels = batch if isinstance(batch, tuple) else (batch, None)
         data_key, key = jax.random.split(key)
         images, loss = (
             vae.likelihood.observe(data_key, pixels),
             expectation(self.program, has_aux=True),
         )
         if state is None:
-            total, terms = loss(vae, key, images, progress)
+            total, terms = loss(vae, key, images, progress, labels, jax.random.fold_in(data_key, 1))
         else:
             total, (state, terms) = loss.with_state(vae, key, state, images, progress)
         rate = terms.rate.mean()
         figures = {"negative_elbo": terms.distortion.mean() + rate, "rate": rate}
         return total / len(pixels), (state, figures)
 
-    def program(self, g: Graph, vae: VAE, images: Array, progress: ArrayLike) -> Terms:
+    def program(
+        self,
+        g: Graph,
+        vae: LatentModel,
+        images: Array,
+        progress: ArrayLike,
+        labels: Any = None,
+        key: Any = None,
+    ) -> Terms:
         weight = self.beta * jnp.minimum(1, 0.1 + 0.9 * progress / self.warm_up)
-        return (self._discrete if self.estimator else self._pathwise)(g, vae, images, weight)
+        if self.estimator:
+            return self._discrete(g, vae, images, weight)
+        codes, terms = self._pathwise(g, vae, images, weight)
+        for at, regulariser in enumerate(self.regularisers):
+            g.cost(f"regulariser {at}", len(images) * regulariser(vae, codes, labels, key))
+        return terms
 
-    def _pathwise(self, g: Graph, vae: VAE, images: Array, weight: Array) -> Terms:
-        posterior = vae.posterior(images)
+    def _pathwise(
+        self, g: Graph, vae: LatentModel, images: Array, weight: Array
+    ) -> tuple[Array, Terms]:
+        posterior, hidden = vae.posterior(images), None
+        if vae.prior.hidden:
+            shape = (self.samples, len(images), vae.prior.hidden)
+            hidden = g.sample("layers", Normal(jnp.zeros(shape, jnp.float32)), Pathwise())
 
         def log_weights(codes: Array) -> tuple[Array, Terms]:
             # The gradient through q's own parameters has mean zero, and would only add noise.
-            terms = vae.terms(images, jax.lax.stop_gradient(posterior), codes)
-            return -terms.distortion - weight * terms.rate, terms
+            terms = vae.terms(images, jax.lax.stop_gradient(posterior), codes, hidden)
+            return -terms.distortion - terms.earlier - weight * terms.rate, terms
 
         codes = g.map(
             "draws", lambda g, _: g.sample("code", posterior, Pathwise()), jnp.arange(self.samples)
         )
         bounds, terms = doubly_reparameterised_bound(log_weights, codes, weight)
         g.cost("negative bound", -bounds)
-        return terms
+        return codes, terms
 
-    def _discrete(self, g: Graph, vae: VAE, images: Array, weight: Array) -> Terms:
+    def _discrete(self, g: Graph, vae: LatentModel, images: Array, weight: Array) -> Terms:
         def one_image(g: Graph, inputs: tuple[Array, Array]) -> Terms:
             image, outputs = inputs
             # As above, but that gradient's mean is zero only in a bound of one sample.

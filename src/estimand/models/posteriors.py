@@ -1,11 +1,12 @@
-"""What kind of code a VAE has: from the encoder's outputs to q(z | x)."""
+"""What kind of code a model has: from the encoder's outputs to q(z | x)."""
 
 import abc
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Distribution, Normal
+from numpyro.distributions import Delta, Distribution, Normal
 
 from estimand.distributions import Bernoulli, OneHotCategorical
 from estimand.models.priors import softly_bounded
@@ -56,3 +57,14 @@ class Categorical(Posterior):
     def __call__(self, outputs: Array) -> OneHotCategorical:
         logits = outputs.reshape(*outputs.shape[:-1], -1, self.width)
         return OneHotCategorical(logits=logits, validate_args=False)
+
+
+class Exact(Posterior):
+    """An autoencoder's one code for an image. It ends in the probabilities of any categories."""
+
+    latents: int = eqx.field(static=True)
+
+    def __call__(self, outputs: Array) -> Delta:
+        style, logits = jnp.split(outputs, [self.latents], axis=-1)
+        parts = [style, jax.nn.softmax(logits)] if logits.shape[-1] else [style]
+        return Delta(jnp.concatenate(parts, axis=-1), validate_args=False)

@@ -19,6 +19,11 @@ def zeros(*shape: int) -> Any:
     return np.zeros(shape, np.float32)
 
 
+def is_layer_weight(path: Any) -> bool:
+    """Whether this path in a network leads to a layer's matrix, not to a bias, offset or prior."""
+    return jax.tree_util.keystr(path[-1:]) == ".weight"
+
+
 def product(x: Array, matrix: Array) -> Array:
     """`x @ matrix` as one two-dimensional product, which is the kind that is fast on a CPU."""
     return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], -1)
@@ -41,6 +46,13 @@ class Linear(eqx.Module):
 class Activation(eqx.Module):
     def __call__(self, x: Array) -> Array:
         return jax.nn.silu(x)
+
+
+class Squash(eqx.Module):
+    """To values from 0 to 1."""
+
+    def __call__(self, x: Array) -> Array:
+        return jax.nn.sigmoid(x)
 
 
 class Reshape(eqx.Module):

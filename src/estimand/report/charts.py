@@ -25,16 +25,18 @@ def line_chart(
 ) -> Picture:
     """A panel for each title, with a line for each name in it, and a dotted line at `mark`."""
     figure = Figure((9.6, 3.1), layout="constrained")
+    names = dict.fromkeys(name for lines in panels.values() for name in lines)
+    colours = dict(zip(names, COLOURS, strict=False))
     for axes, (title, lines) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
-        for colour, values in zip(COLOURS, lines.values(), strict=False):
-            axes.plot(x, values, color=colour, marker=".")
+        for name, values in lines.items():
+            axes.plot(x, values, color=colours[name], marker=".")
         axes.axvline(mark, color="#555555", linestyle=":")
         axes.set_xlabel(x_name)
         tidy(axes, title)
         _skip_the_start(axes, np.array(list(lines.values())))
-    legend = list(zip(COLOURS, next(iter(panels.values())), strict=False))
+    legend = [(colour, name) for name, colour in colours.items()]
     return _picture(figure, ", ".join(panels), legend)
 
 

@@ -10,14 +10,28 @@ from estimand.data import Images, ImageSource, load_images
 from estimand.data.images import content_hashes
 from estimand.data.load import source_name
 from estimand.data.splits import split_images
-from estimand.runs.folder import DataRecord
+from estimand.runs.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class DataRecord:
+    """What a run remembers of its images."""
+
+    name: str
+    fingerprint: str
+    binary: bool
+    train_images: int
+    validation_images: int
+    test_images: int
+    notes: list[str]
+    labels_fingerprint: str | None = None  # Format versions 1 and 2 have none.
 
 
 @dataclass(frozen=True)
 class Dataset:
     images: Images
     train_rows: np.ndarray  # Positions in `images`, which may be too large to copy.
-    validation: np.ndarray
+    validation: Images
     test: Images
     seen: np.ndarray
     record: DataRecord
@@ -26,6 +40,16 @@ class Dataset:
         """A random choice of training images that holds about this many values."""
         count = max(16, values // self.images.pixels[0].size)
         return self.images[self.train_rows[:count]]
+
+    @property
+    def training_labels(self) -> np.ndarray | None:
+        return None if self.images.labels is None else self.images.labels[self.train_rows]
+
+    def class_numbers(self, recipe: Recipe) -> np.ndarray:
+        """For each of `images`. -1 is unknown, as all are to a model without classes."""
+        if not recipe.classes:
+            return np.full(len(self.images), -1, np.int32)
+        return recipe.class_numbers(self.images.labels)
 
 
 def gather(source: ImageSource, test_source: ImageSource | None, **options: Any) -> Dataset:
@@ -60,10 +84,15 @@ def gather(source: ImageSource, test_source: ImageSource | None, **options: Any)
         validation_images=len(validation),
         test_images=len(test),
         notes=[*warnings, *split.notes],
+        labels_fingerprint=None if images.labels is None else _digest(images.labels[train]),
     )
     used = np.concatenate([train, validation])
     seen = np.union1d(hashes[used], (hashes if images.origins is None else images.origins)[used])
-    return Dataset(images, train, images.pixels[validation], tests[test - first_test], seen, record)
+    return Dataset(images, train, images[validation], tests[test - first_test], seen, record)
+
+
+def _digest(labels: np.ndarray) -> str:
+    return hashlib.sha256(repr(labels.tolist()).encode()).hexdigest()
 
 
 def _hashes_beside(tests: Images, images: Images, hashes: np.ndarray) -> np.ndarray:

@@ -7,32 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from estimand.data import Preparation
+from estimand.runs.dataset import DataRecord
+from estimand.runs.families import family_of
 from estimand.runs.recipe import Recipe
 from estimand.storage import read_arrays, write_json
 from estimand.storage.files import must_be_whole
 from estimand.storage.folders import read_manifest
 from estimand.training.history import History
 
-FORMAT, FORMAT_VERSION = "estimand run", 2
+FORMAT, FORMAT_VERSION = "estimand run", 3
 MANIFEST = "run.json"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-2.safetensors")  # One for each stage.
 WEIGHTS = "weights.safetensors"  # Written once training is over, so it marks a finished run.
 HELD_OUT = "held_out.safetensors"
 METRICS = "metrics.json"
 REPORT = "report.html"
-
-
-@dataclass(frozen=True)
-class DataRecord:
-    """What a run remembers of its images."""
-
-    name: str
-    fingerprint: str
-    binary: bool
-    train_images: int
-    validation_images: int
-    test_images: int
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class Manifest:
         record = read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
         with must_be_whole(folder / MANIFEST):
             return cls(
-                Recipe.from_json(record["settings"]),
+                family_of(record["settings"]["model"]).recipe.from_json(record["settings"]),
                 Preparation.from_json(record["preparation"]),
                 DataRecord(**record["data"]),
                 record["versions"],

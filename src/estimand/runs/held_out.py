@@ -1,6 +1,5 @@
 """What a run keeps, so that it can be evaluated and reported on without its training images."""
 
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,12 +9,13 @@ from estimand.data import Images, Preparation
 from estimand.data.images import content_hashes
 from estimand.estimate import Estimate
 from estimand.metrics.copying import LEAST_TO_TRAIN, copied_images
-from estimand.metrics.likelihood import NATS, bits_per_dim, independent_pixel_nll
-from estimand.models.vae import VAE
+from estimand.models.latent import LatentModel
+from estimand.runs.codes import encode
 from estimand.runs.dataset import Dataset
+from estimand.runs.families import family_of
 from estimand.runs.folder import HELD_OUT
+from estimand.runs.recipe import Recipe
 from estimand.runs.sampling import sample_images
-from estimand.runs.scoring import score_images
 from estimand.scores.figures import closest_pairs, copy_figures
 from estimand.storage import read_arrays, write_arrays
 from estimand.storage.files import must_be_whole
@@ -66,19 +66,14 @@ class HeldOut:
             return cls(images, seen, yardsticks, codes, training_labels, closest)
 
 
-def hold_out(vae: VAE, dataset: Dataset) -> HeldOut:
-    few, many = dataset.training_sample(1 << 22), dataset.training_sample(1 << 24)
-    scores = score_images(vae, few.pixels, 1, seed=0)
-    baseline = independent_pixel_nll(many.pixels, dataset.test.pixels, vae.likelihood.levels)
-    yardsticks = {
-        "training_negative_elbo": Estimate.of_mean(scores.negative_elbo, NATS),
-        "baseline_bits_per_dim": bits_per_dim(baseline, math.prod(vae.shape)),
-    }
-    codes, labels = scores.code_mean.reshape(len(few), -1)[:MAP_POINTS], few[:MAP_POINTS].labels
+def hold_out(model: LatentModel, recipe: Recipe, dataset: Dataset) -> HeldOut:
+    few = dataset.training_sample(1 << 22)[:MAP_POINTS]
+    yardsticks = family_of(recipe.model).yardsticks(model, dataset)
+    codes, labels = encode(model, few.pixels), few.labels
     closest, pixels = None, dataset.images.pixels
-    if len(np.unique(content_hashes(many.pixels))) >= LEAST_TO_TRAIN:
+    if len(np.unique(content_hashes(few.pixels))) >= LEAST_TO_TRAIN:
         samples, fresh = (
-            sample_images(vae, COPY_SAMPLES, seed=0),
+            sample_images(model, COPY_SAMPLES, 0, recipe.pixel_noise(False)),
             dataset.test.pixels[:COPY_SAMPLES],
         )
         copies = copied_images(fresh, samples, pixels, dataset.train_rows)

@@ -1,200 +1,134 @@
-"""Every choice that makes a run, and the rules that make those left open.
+"""The choices that every run makes, whatever its model.
 
 The rules look at the images and the budget, never at the machine's speed. A run stores the
 choices themselves, so a later change of rule leaves stored runs as they are.
 """
 
 import math
-from dataclasses import asdict, dataclass, replace
-from itertools import accumulate
-from operator import mul
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from estimand.errors import InputError
-from estimand.networks.architectures import Convolutional, Dense, Shape
-from estimand.runs.settings import DISCRETE, Settings
+from estimand.networks.adversarial import Pyramid
+from estimand.networks.architectures import Shape
+from estimand.runs.settings import Settings
 from estimand.training.budget import Budget
 
-DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
-BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
-MAX_DENSE_VALUES = 128 * 128 * 3
-MAX_RUNS = 1024
-DISCRETE_BITS = 64  # What a discrete code can hold, by default.
-DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
+MAX_DENSE_VALUES, MAX_CLASSES = 128 * 128 * 3, 1000
 
 
-@dataclass(frozen=True)
+class Facts(NamedTuple):
+    """What the rules may know of the training images, and of the user's own parts."""
+
+    shape: Shape
+    images: int
+    binary: bool
+    labels: np.ndarray | None = None
+    custom: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     model: str
     minutes: float | None
     epochs: float | None
     seed: int
-    likelihood: str
-    likelihood_components: int
-    prior: str
-    prior_components: int
     network: str
-    architecture: Dense | Convolutional
-    custom: tuple[str, ...]  # Which of "encoder" and "decoder" are the user's own.
-    centring: str  # Whether the data's mean is taken by "pixel" or by "channel".
+    architecture: Any
     latents: int
-    beta: float
-    warm_up: float
-    bound_samples: int
     batch_size: int
-    lanes: int
     learning_rate: float
-    weight_decay: float
-    # Format version 1 has none of these, as all its codes are continuous.
-    categories: int | None = None
-    estimator: str | None = None
+    # Format versions 1 and 2 have none of these, as their models never see a label.
+    conditional: bool = False
+    classes: tuple[str, ...] = ()
+    class_counts: tuple[int, ...] = ()
 
     @property
     def budget(self) -> Budget:
         return Budget(self.minutes, self.epochs)
 
     @property
-    def decodes(self) -> int:
-        """Roughly how many codes a training step decodes for each image."""
-        repeats = _runs(self.estimator, self.latents, self.categories, self.bound_samples)
-        return self.bound_samples * repeats
+    def log_shares(self) -> np.ndarray:
+        """Of each class, or of the one class that a model without labels has."""
+        counts = np.array(self.class_counts or [1], np.float32)
+        return np.log(counts / counts.sum())
+
+    def class_numbers(self, labels: Any) -> np.ndarray:
+        """Each label's place among the classes, in any letter case, or else -1."""
+        names, rows = np.unique(np.asarray(labels, str), return_inverse=True)
+        exact = {name: at for at, name in enumerate(self.classes)}
+        loose = {name.casefold(): at for name, at in exact.items()}
+        places = [exact.get(name, loose.get(name.strip().casefold(), -1)) for name in names]
+        return np.array(places, np.int32)[rows]
+
+    def pixel_noise(self, asked: bool) -> bool:
+        """Whether a sample's pixels are drawn, given whether the user asked for that."""
+        if asked:
+            raise InputError(f"The samples of {self.model} have no pixel noise. Leave noise out.")
+        return False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Recipe":
+    def from_json(cls, record: dict[str, Any]) -> Self:
         def tuples(fields: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
 
-        kind = Dense if record["network"] == "dense" else Convolutional
-        fields = tuples(record)
-        fields["architecture"] = kind(**tuples(record["architecture"]))
-        return cls(**fields)
+        kind = cls.kind_of_architecture(record["network"])
+        return cls(**tuples(record) | {"architecture": kind(**tuples(record["architecture"]))})
+
+    @staticmethod
+    def kind_of_architecture(network: str) -> type:
+        return Pyramid
 
 
-def choose_recipe(
-    settings: Settings, shape: Shape, count: int, binary: bool, custom: tuple[str, ...] = ()
-) -> Recipe:
-    """Fill in the settings for `count` training images of this shape."""
-    asked = settings.with_model_defaults()
-    height, width, channels = shape
-    minutes = None if asked.epochs else asked.minutes or default_minutes(count * math.prod(shape))
-    views = count * asked.epochs if asked.epochs else DENSE_IMAGES_A_MINUTE * (minutes or 0)
-    likelihood = asked.likelihood or ("bernoulli" if binary else "logistic")
-    small = height * width <= (64 if likelihood == "bernoulli" else 32) ** 2
-    network = asked.network or ("dense" if channels == 1 and small else "conv")
-
-    discrete, samples = asked.model in DISCRETE, asked.bound_samples or 1
-    if discrete and not asked.latents:
-        bits = min(DISCRETE_BITS, math.prod(shape))
-        asked = replace(asked, latents=math.ceil(bits / math.log2(asked.categories or 2)))
-
-    architecture: Dense | Convolutional
-    if network == "dense":
-        if math.prod(shape) > MAX_DENSE_VALUES:
-            raise InputError(
-                f"A dense network takes at most {MAX_DENSE_VALUES:,} values an image, and these "
-                f"have {math.prod(shape):,}. Use --network conv, or a smaller --size."
-            )
-        cost = max(1, math.prod(shape) / 784) * (1 if likelihood == "bernoulli" else 2)
-        views /= 1 if asked.epochs else cost
-        architecture, batch_size, learning_rate = _dense(views, count)
-        latents = asked.latents or min(24 if views < BRIEF_VIEWS else 32, math.prod(shape))
-    else:
-        local = likelihood != "bernoulli" and not custom and not discrete
-        cell, local, latents = _cells(shape, asked.latents, local)
-        architecture = _convolutional(cell, max(height, width), local, count, views)
-        batch_size, learning_rate = 32, 2e-3
-    if _runs(asked.estimator, latents, asked.categories, samples) > MAX_RUNS:
+def common_choices(
+    asked: Settings, facts: Facts, labelled: bool, pace: float = 1
+) -> dict[str, Any]:
+    """The budget, the seed and, if the model is `labelled`, the classes."""
+    minutes = default_minutes(facts.images * math.prod(facts.shape), pace)
+    choices = {
+        "model": asked.model or "vae",
+        "minutes": None if asked.epochs else asked.minutes or minutes,
+        "epochs": asked.epochs,
+        "seed": asked.seed or 0,
+        "conditional": bool(asked.conditional),
+    }
+    if not labelled:
+        return choices
+    labels = np.array([]) if facts.labels is None else facts.labels[facts.labels != ""]
+    classes, counts = np.unique(labels, return_counts=True)
+    if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
-            f"{asked.estimator} would decode each image more than {MAX_RUNS:,} times a step, for "
-            f"{latents:,} latents. Use fewer --latents, --categories or --bound-samples, or "
-            "another estimator."
+            f"This model learns from labels of 2 to {MAX_CLASSES:,} classes, but the training "
+            f"images have {len(classes):,}. Put them in a folder for each class, or pass --labels."
         )
-    batch_size = min(count, asked.batch_size or min(batch_size, max(16, count // 128 * 8)))
-    learning_rate = asked.learning_rate or learning_rate
-    prior, components = asked.prior or "mixture", max(1, min(count // 100, 256, 8192 // latents))
-    # On few images a second component learns to explain each pixel alone, and the code collapses.
-    mixed = likelihood == "logistic" and network == "dense" and count >= 2000 and not custom
-    return Recipe(
-        model=asked.model or "vae",
-        minutes=minutes,
-        epochs=asked.epochs,
-        seed=asked.seed or 0,
-        likelihood=likelihood,
-        likelihood_components=2 if mixed else 1,
-        prior=prior,
-        prior_components=components if prior == "mixture" else 1,
-        network=network,
-        architecture=architecture,
-        custom=custom,
-        centring="pixel" if count >= 1000 and channels == 1 else "channel",
-        latents=latents,
-        beta=asked.beta or 1.0,
-        warm_up=0.3 if views < BRIEF_VIEWS else 0.1,
-        bound_samples=samples,
-        batch_size=batch_size,
-        lanes=1 if views < BRIEF_VIEWS else 2,  # A second lane takes time to compile.
-        learning_rate=learning_rate,
-        weight_decay=min(1.0, batch_size / (count * learning_rate * DECAY_EPOCHS)),
-        categories=asked.categories,
-        estimator=asked.estimator or (_estimator(asked.categories, samples) if discrete else None),
-    )
+    return choices | {"classes": tuple(map(str, classes)), "class_counts": tuple(counts.tolist())}
 
 
-def _runs(estimator: str | None, latents: int, categories: int | None, samples: int) -> int:
-    """How often the exhaustive estimators repeat the bound."""
-    if estimator == "enumerate":
-        return (categories or 2) ** min(latents * samples, 64)
-    return latents * samples if estimator == "measure-valued" else 1
-
-
-def _estimator(categories: int | None, samples: int) -> str:
-    """The unbiased one that measures best."""
-    return "vimco" if samples > 1 else "leave-one-out" if categories else "disarm"
-
-
-def default_minutes(values: int) -> float:
+def default_minutes(values: int, pace: float = 1) -> float:
     """From 0.6 for 5,000 small grey images, growing as the root of the data, to at most 5."""
-    return round(min(5, 0.6 * max(1, math.sqrt(values / 4e6))), 1)
+    return round(min(5, pace * 0.6 * max(1, math.sqrt(values / 4e6))), 1)
 
 
-def _dense(views: float, count: int) -> tuple[Dense, int, float]:
-    """The network, batch size and learning rate for a run that will see this many images."""
-    if views < BRIEF_VIEWS and count >= 2000:
-        return Dense(256, 1, 1), 128, 7e-3
-    views = min(views, 150 * count)  # A larger network would only memorise a small set.
-    if views < 1.5e6:
-        return Dense(256, 1, 1), 128, 4e-3
-    if views < 6e6:
-        return Dense(224, 2, 3), 256, 3e-3
-    return Dense(256, 2, 4), 256, 2.5e-3
+def check_dense(shape: Shape) -> None:
+    if math.prod(shape) > MAX_DENSE_VALUES:
+        raise InputError(
+            f"A dense network takes at most {MAX_DENSE_VALUES:,} values an image, and these "
+            f"have {math.prod(shape):,}. Use --network conv, or a smaller --size."
+        )
 
 
-def _cells(shape: Shape, latents: int | None, local: bool) -> tuple[int, bool, int]:
-    """The side of a cell, whether cells have their own latents, and how many there are in all."""
-    side = max(shape[:2])
-    if local:
-        cell = min(32, max(2, _power_of_two(side / (4 if side <= 32 else 8))))
-        cells, room = math.ceil(shape[0] / cell) * math.ceil(shape[1] / cell), cell**2 * shape[2]
-        share = max(1, room // 8)
-        latents = latents or cells * min(share, max(4, 512 // cells))
-        if latents % cells == 0 and min(4, share) <= latents // cells < room:
-            return cell, True, latents
-    return max(2, _power_of_two(side / 4)), False, latents or 32
-
-
-def _convolutional(cell: int, side: int, local: bool, count: int, views: float) -> Convolutional:
-    halvings = cell.bit_length() - 1
-    # Layers at half the full size move much memory for little gain, so the first stride is 4.
-    strides = (4, *[2] * (halvings - 2)) if side > 16 and halvings > 1 else (2,) * halvings
-    breadth = 8 if views < 3e6 and side > 16 else 16
-    channels = tuple(min(8 * breadth, breadth * reach) for reach in accumulate(strides, mul))
-    # Blocks that see the whole image only memorise a small set.
-    depth = 0 if local and count < 5000 else 1
-    return Convolutional(strides, channels, width=256, depth=depth, local=local)
-
-
-def _power_of_two(at_least: float) -> int:
-    return 2 ** max(0, math.ceil(math.log2(at_least)))
+def pyramid(network: str, shape: Shape, breadth: int, width: int) -> Pyramid:
+    """Convolutions go down to a grid of at most seven cells a side."""
+    if network == "dense":
+        check_dense(shape)
+        return Pyramid((), (), width, 2 if math.prod(shape) > 16 else 3)
+    levels = max(1, math.ceil(math.log2(max(shape[:2]) / 7)))
+    finest = breadth >> max(0, levels - 3)
+    return Pyramid(
+        (2,) * levels, tuple(max(8, finest << level) for level in range(levels)), width, 1
+    )

@@ -1,8 +1,9 @@
 """What goes into a run's report."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,13 +13,15 @@ from estimand.estimate import Results
 from estimand.report.charts import line_chart, scatter_chart
 from estimand.report.page import Page, Section, Table, recipe_section
 from estimand.report.pictures import image_grid
+from estimand.runs.families import family_of
 from estimand.runs.held_out import MAP_POINTS, HeldOut
+from estimand.runs.settings import DISCRETE
 from estimand.runs.verdict import verdict
 from estimand.scores.reporting import score_sections
 from estimand.training.history import History
 
-FULL_MAP = 200
-DISCRETE = (
+FULL_MAP, SHOWN_CLASSES = 200, 30
+DISCRETE_CODES = (
     "Its codes are discrete. Samples and figures use true draws of them; reconstructions, "
     "interpolations and the map use their probabilities."
 )
@@ -35,6 +38,9 @@ MEANINGS = {
     "distortion": "What is left to say about an image once its code is known.",
     "rate": "How much a code says about its image. Near zero would mean posterior collapse.",
     "active_units": "Latents whose value depends on the image.",
+    "reconstruction_error": "The root mean square error of an image decoded from its code.",
+    "classification_error": "The share of labelled images that it puts in the wrong class.",
+    "cluster_error": "The share of labelled images unlike most others in their cluster.",
     "train_seconds": "Training time, with compilation, validation and checkpoints.",
 }
 
@@ -43,7 +49,11 @@ class Model(Protocol):
     history: History
     held_out: HeldOut
 
-    def sample(self, count: int, *, seed: int = 0, noise: bool = False) -> np.ndarray: ...
+    @property
+    def classes(self) -> list[Any]: ...
+    def sample(
+        self, count: int, *, label: Any = None, seed: int = 0, noise: bool = False
+    ) -> np.ndarray: ...
     def encode(self, images: Images) -> np.ndarray: ...
     def decode(self, codes: ArrayLike) -> np.ndarray: ...
 
@@ -63,31 +73,54 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
             f"{'grey' if shown.pixels.shape[3] == 1 else 'colour'} · trained for "
             f"{results['train_seconds'].value:,.0f} s"
         ),
-        verdict=verdict(results, model.history) + ([DISCRETE] if recipe.get("estimator") else []),
+        verdict=verdict(results, model.history) + [DISCRETE_CODES] * (recipe["model"] in DISCRETE),
         warnings=results.warnings,
         sections=[
-            _samples(model, columns),
+            _samples(model, columns, noisy="nll" in results),
+            *([_by_class(model, columns)] if model.classes else []),
             *(score_sections(results, scored, closest) if scored else []),
             _reconstructions(model, shown, codes, columns),
             *([_interpolations(model, shown, codes, columns)] if len(shown) > 1 else []),
-            _curves(model.history),
-            _code_map(codes, shown.labels, model.held_out),
+            _curves(model.history, family_of(recipe["model"]).curves),
+            _code_map(codes, shown.labels, model.held_out, bool(recipe.get("classes"))),
+            *([_manifold(model, codes, columns)] if codes.shape[1] == 2 else []),
             _figures(results),
             recipe_section(recipe, "All that it takes to repeat this run."),
         ],
     ).write(path)
 
 
-def _samples(model: Model, columns: int) -> Section:
-    means, draws = model.sample(4 * columns), model.sample(columns, noise=True)
+def _samples(model: Model, columns: int, noisy: bool) -> Section:
+    text = "New images, from codes drawn at random."
+    pictures = [image_grid(np.stack(np.split(model.sample(4 * columns), 4)), "Samples")]
+    if noisy:
+        text += (
+            " They show the mean of each pixel. The strip below repeats the first row with the "
+            "pixel noise that the model also draws."
+        )
+        pictures.append(image_grid(model.sample(columns, noise=True)[None], "Noisy samples"))
+    return Section("Samples", text, pictures)
+
+
+def _by_class(model: Model, columns: int) -> Section:
+    shown = model.classes[:SHOWN_CLASSES]
+    grid = np.stack([model.sample(columns, label=label, seed=1) for label in shown])
     return Section(
-        "Samples",
-        "New images, from codes drawn at random. They show the mean of each pixel. The strip "
-        "below repeats the first row with the pixel noise that the model also draws.",
-        [
-            image_grid(np.stack(np.split(means, 4)), "Samples"),
-            image_grid(draws[None], "Noisy samples"),
-        ],
+        "Samples by class",
+        f"A row for each of these, from the top: {', '.join(map(str, shown))}.",
+        [image_grid(grid, "Samples by class")],
+    )
+
+
+def _manifold(model: Model, codes: np.ndarray, columns: int) -> Section:
+    known = np.concatenate([codes, model.held_out.training_codes])
+    low, high = np.quantile(known, [0.02, 0.98], axis=0)
+    across, up = np.linspace(low, high, columns).T
+    images = model.decode(np.stack(np.meshgrid(across, up[::-1]), axis=-1).reshape(-1, 2))
+    return Section(
+        "The decoded plane",
+        "The image at each point of an even grid over the map above.",
+        [image_grid(np.stack(np.split(images, columns)), "The decoded plane")],
     )
 
 
@@ -123,25 +156,27 @@ def _interpolations(model: Model, images: Images, codes: np.ndarray, columns: in
     )
 
 
-def _curves(history: History) -> Section:
+def _curves(history: History, curves: Mapping[str, Mapping[str, tuple[str, str]]]) -> Section:
     epochs = [point["epoch"] for point in history.points]
     panels = {
         title: {
-            part: [point[part][name] for point in history.points]
-            for part in ("training", "validation")
+            line: [point[part][name] for point in history.points]
+            for line, (part, name) in lines.items()
         }
-        for title, name in (("Negative ELBO (nats)", "negative_elbo"), ("Rate (nats)", "rate"))
+        for title, lines in curves.items()
     }
     return Section(
         "Learning curves",
         "The dotted line marks the weights that were kept: those best on the validation images. "
-        "The training curve is an average since the point before, so it lags while the model "
-        "improves. A validation curve that turns upward means overfitting.",
+        "A curve from training is an average since the point before, so it lags while the model "
+        "improves.",
         [line_chart(epochs, "Epoch", panels, mark=epochs[history.best or 0])],
     )
 
 
-def _code_map(codes: np.ndarray, labels: np.ndarray | None, stored: HeldOut) -> Section:
+def _code_map(
+    codes: np.ndarray, labels: np.ndarray | None, stored: HeldOut, taught: bool
+) -> Section:
     whose = f"{len(codes):,} evaluation images"
     known, known_labels = stored.training_codes, stored.training_labels
     if len(codes) < FULL_MAP or (labels is None and known_labels is not None):
@@ -153,7 +188,11 @@ def _code_map(codes: np.ndarray, labels: np.ndarray | None, stored: HeldOut) -> 
             )
         codes = np.concatenate([codes, known])
     points, method = _two_dimensions(codes)
-    colours = "" if labels is None else " Colours are labels, which the model never saw."
+    colours = (
+        ""
+        if labels is None
+        else f" Colours are labels{'' if taught else ', which the model never saw'}."
+    )
     return Section(
         "Map of the codes",
         f"The codes of {whose}, {method}.{colours}",
@@ -183,10 +222,9 @@ def _figures(results: Results) -> Section:
         for name, meaning in MEANINGS.items()
         if name in results
     ]
-    return Section(
-        "Figures",
-        f"Means over {recipe['evaluated_images']:,} images, ± one standard error, which covers the "
-        f"choice of images but not of seed. The likelihood took {recipe['nll_samples']:,} "
-        f"importance samples for each of {recipe['nll_images']:,} images.",
-        table=Table(["Figure", "Value", "Unit", "Meaning"], rows),
+    text = "± one standard error, which covers the choice of images but not of seed. "
+    text += recipe.get("left_out") or (
+        f"Means over {recipe['evaluated_images']:,} images. The likelihood took "
+        f"{recipe['nll_samples']:,} importance samples for each of {recipe['nll_images']:,} images."
     )
+    return Section("Figures", text, table=Table(["Figure", "Value", "Unit", "Meaning"], rows))

@@ -37,10 +37,15 @@ def check_same_run(
             f"The run began on other images ({stored.data.train_images:,} for training, from "
             f"{stored.data.name}). Resume with the same images and --test, or start a new run."
         )
+    if (
+        stored.recipe.classes
+        and dataset.record.labels_fingerprint != stored.data.labels_fingerprint
+    ):
+        raise InputError("The run began with other labels. Resume with those, or start a new run.")
     for name, value in settings.given().items():
         if name == "batch_size":
             value = min(value, stored.data.train_images)
-        if value != (was := getattr(stored.recipe, name)):
+        if value != (was := getattr(stored.recipe, name, None)):
             began = f"without {name}" if was is None else f"with {name} {was}"
             raise InputError(
                 f"The run began {began}, and cannot go on with {value}. "

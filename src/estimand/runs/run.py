@@ -7,30 +7,30 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike
 
 from estimand.data import Images, ImageSource, Preparation, load_images
 from estimand.data.images import content_hashes
+from estimand.data.labels import tidy_labels
 from estimand.data.load import LabelSource
 from estimand.errors import InputError, check_seed, check_whole
 from estimand.estimate import Estimate, Results
-from estimand.models.vae import VAE
+from estimand.models.latent import LatentModel
+from estimand.models.structured_priors import WithCategory
+from estimand.runs import codes as coding
 from estimand.runs import folder as files
-from estimand.runs.building import build_vae
-from estimand.runs.evaluation import measure
+from estimand.runs.control import attribute_direction, find_label, single
+from estimand.runs.families import family_of
+from estimand.runs.family import Own
 from estimand.runs.folder import Manifest
 from estimand.runs.held_out import HeldOut
 from estimand.runs.sampling import sample_images, score_samples
-from estimand.runs.scoring import block_size
-from estimand.runs.settings import DISCRETE, Effort
-from estimand.runs.verdict import model_warnings, training_warnings, verdict
-from estimand.scores.verdict import copy_warnings
+from estimand.runs.settings import Effort
+from estimand.runs.verdict import verdict, warnings
 from estimand.storage import read_json, write_arrays, write_json
 from estimand.storage.files import must_be_whole
 from estimand.storage.folders import is_vacant, sole_writer
 from estimand.storage.trees import named_arrays, with_named_arrays
-from estimand.training.compiling import compiled, in_blocks
 from estimand.training.history import History
 
 PathLike = str | os.PathLike[str]
@@ -41,12 +41,12 @@ class Run:
     """What `train` and `load` return. Images come out as uint8 (n, height, width, channels).
 
     Attributes:
-        model: The VAE, an Equinox module.
+        model: The encoder, decoder, prior and likelihood, as an Equinox module.
         results: The figures on the held-out images, unless training was told not to evaluate.
         path: The run's folder, if it has one.
     """
 
-    model: VAE = field(repr=False)
+    model: LatentModel = field(repr=False)
     manifest: Manifest = field(repr=False)
     history: History = field(repr=False)
     held_out: HeldOut = field(repr=False)
@@ -66,32 +66,91 @@ class Run:
         """Read new images as the run's own were read. `options` are `labels` and `value_range`."""
         return load_images(images, like=self.preparation, **options)
 
-    def sample(self, count: int, *, seed: int = 0, noise: bool = False) -> np.ndarray:
-        """New images. Each is the likelihood's mean, or with `noise` a draw from it."""
+    @property
+    def classes(self) -> list[Any]:
+        """What `sample` takes as a label: the classes that the model learnt, or its clusters."""
+        recipe = self.manifest.recipe
+        names = recipe.classes or range(getattr(recipe, "clusters", None) or 0)
+        return tidy_labels(np.array(names)).tolist() if names else []
+
+    def sample(
+        self, count: int, *, label: Any = None, seed: int = 0, noise: bool = False
+    ) -> np.ndarray:
+        """New images, of one class if a `label` is given.
+
+        A VAE's are the likelihood's mean, or with `noise` a draw from it.
+        """
         check_whole("The number of samples", count, 1, 10_000_000)
         check_seed(seed)
-        return sample_images(self.model, count, seed, noise)
+        if label is not None and not self.classes:
+            raise InputError("This model knows no classes. Train it with --conditional.")
+        number = -1 if label is None else find_label(label, self.classes)
+        return sample_images(
+            self.model, count, seed, self.manifest.recipe.pixel_noise(noise), number
+        )
 
     def encode(self, images: ImageSource) -> np.ndarray:
         """The mean of each image's posterior, as float32 (n, latents).
 
         For discrete codes those are probabilities, of which a categorical latent has several.
         """
-        pixels = self.prepare(images).pixels
-        return in_blocks(
-            lambda block, _: _encode(self.model, block), pixels, block_size(self.model)
-        )
+        return coding.encode(self.model, self.prepare(images).pixels)
 
     def decode(self, codes: ArrayLike) -> np.ndarray:
         """The image for each of `codes`, shaped as `encode` gives them."""
         codes = np.asarray(codes, np.float32)
-        length = self.manifest.recipe.latents * self.model.family.width
+        length = self.held_out.training_codes.shape[1]
         if codes.shape[1:] != (length,) or not len(codes) or not np.isfinite(codes).all():
             raise InputError(
                 f"Codes must be finite and of shape (n, {length}), as encode gives them; "
                 f"got shape {codes.shape}."
             )
-        return in_blocks(lambda block, _: _decode(self.model, block), codes, block_size(self.model))
+        return coding.decode(self.model, codes)
+
+    def classify(self, images: ImageSource) -> np.ndarray:
+        """The likeliest of `classes` for each image, by an aae's categorical code."""
+        if not isinstance(self.model.prior, WithCategory):
+            raise InputError("Only aae classifies, once trained with --classify or --clusters.")
+        return np.array(self.classes)[self.encode(images)[:, -len(self.classes) :].argmax(axis=1)]
+
+    def interpolate(self, start: ImageSource, end: ImageSource, steps: int = 10) -> np.ndarray:
+        """The images along the straight line from one image's code to another's."""
+        check_whole("The number of steps", steps, 2, 100_000)
+        ends = [self.encode(single(image, self.model.shape)) for image in (start, end)]
+        if any(len(codes) != 1 for codes in ends):
+            counts = " and ".join(f"{len(codes):,}" for codes in ends)
+            raise InputError(f"Wanted one image for each end; got {counts}. Give one file each.")
+        return self.decode(np.linspace(ends[0][0], ends[1][0], steps))
+
+    def direction(
+        self,
+        label: Any,
+        *,
+        away_from: Any = None,
+        examples: ImageSource | None = None,
+        labels: LabelSource | None = None,
+    ) -> np.ndarray:
+        """The mean code of images with `label`, less that of those with `away_from`, or any other.
+
+        They are the labelled images that the run kept, or else `examples` with their `labels`.
+        """
+        if examples is None and labels is not None:
+            raise InputError("Labels describe example images. Give the examples too.")
+        images = self.held_out.images if examples is None else self.prepare(examples, labels=labels)
+        parts = [(self.encode(images), images.labels)]
+        if examples is None:
+            parts.append((self.held_out.training_codes, self.held_out.training_labels))
+        return attribute_direction(parts, label, away_from)
+
+    def edit(self, images: ImageSource, direction: ArrayLike, strength: float = 1.0) -> np.ndarray:
+        """Each image, decoded after its code has moved `strength` times along `direction`."""
+        codes = self.encode(single(images, self.model.shape))
+        if np.shape(direction) != codes.shape[1:] or not np.isfinite(strength):
+            raise InputError(
+                f"Wanted a direction of shape {codes.shape[1:]}, as run.direction(label) gives, "
+                f"and a finite strength; got shape {np.shape(direction)} and {strength}."
+            )
+        return self.decode(codes + strength * np.asarray(direction))
 
     def evaluate(
         self,
@@ -117,11 +176,6 @@ class Run:
         """
         effort = Effort(nll_samples, nll_images, ais, ais_steps, ais_images)
         recipe, data = self.manifest.recipe, self.manifest.data
-        if ais and recipe.model in DISCRETE:
-            raise InputError(
-                f"Annealing moves codes along their gradients, and those of {recipe.model} are "
-                "discrete. For a tighter likelihood, raise --nll-samples."
-            )
         check_seed(seed)
         if images is None:
             if labels is not None or value_range is not None:
@@ -131,9 +185,11 @@ class Run:
             chosen, notes, unseen = self._unseen(
                 self.prepare(images, labels=labels, value_range=value_range)
             )
-        figures, method = measure(self.model, chosen.pixels, effort, seed, progress)
-        samples = score_samples(self.model, chosen, seed)
-        figures |= samples.figures | (self.held_out.yardsticks if images is None else {})
+        own = family_of(recipe.model).measure(self.model, recipe, chosen, effort, seed, progress)
+        samples = score_samples(self.model, chosen, seed, recipe.pixel_noise(False))
+        figures = (
+            own.figures | samples.figures | (self.held_out.yardsticks if images is None else {})
+        )
         figures["train_seconds"] = Estimate(self.history.seconds, None, "s")
         facts = {name: value for name, value in asdict(data).items() if name != "notes"}
         results = Results(
@@ -141,7 +197,9 @@ class Run:
             {
                 **recipe.to_json(),
                 **facts,
-                **method,
+                "evaluated_images": len(chosen),
+                "evaluation_seed": int(seed),
+                **own.recipe,
                 **samples.recipe,
                 "binary": chosen.binary,
                 "held_out": unseen,
@@ -150,10 +208,8 @@ class Run:
                 "versions": self.manifest.versions,
             },
             [
-                *model_warnings(figures, recipe, self.history, len(chosen)),
-                *copy_warnings(figures),
+                *warnings(figures, recipe, self.history, data.train_images, len(chosen)),
                 *samples.warnings,
-                *training_warnings(self.history, data.train_images),
                 *notes,
             ],
         )
@@ -215,9 +271,8 @@ def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Run:
             f"{folder} has no {files.WEIGHTS}, so its training has not finished. If it was "
             "interrupted, repeat the train command with --resume."
         )
-    blank = build_vae(
-        manifest.recipe, np.zeros((1, *manifest.preparation.shape), np.uint8), encoder, decoder
-    )
+    pixels = np.zeros((1, *manifest.preparation.shape), np.uint8)
+    blank = family_of(manifest.recipe.model).build(manifest.recipe, pixels, Own(encoder, decoder))
     arrays, history = files.read_weights(folder)
     model = with_named_arrays(blank, jax.device_put(arrays))
     results = None
@@ -236,13 +291,3 @@ def check_vacant(folder: Path) -> None:
         raise InputError(
             f"{folder} already exists, and is never overwritten. Choose another --out{resume}."
         )
-
-
-@compiled
-def _encode(vae: VAE, pixels: Array) -> Array:
-    return vae.posterior(pixels / np.float32(255)).mean.reshape(len(pixels), -1)
-
-
-@compiled
-def _decode(vae: VAE, codes: Array) -> Array:
-    return vae.decode(codes)

@@ -2,33 +2,43 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
-import jax
+import numpy as np
+from numpy.typing import ArrayLike
 
 from estimand.data import ImageSource
 from estimand.data.load import LabelSource
 from estimand.errors import InputError
-from estimand.models.vae import VAE
+from estimand.metrics.vectors import checked
+from estimand.models.latent import LatentModel
 from estimand.networks.custom import CustomEncoder
 from estimand.runs import folder as files
-from estimand.runs.building import build_vae, custom_parts, posterior_family
 from estimand.runs.dataset import Dataset, gather
+from estimand.runs.families import family_of
+from estimand.runs.family import Own
 from estimand.runs.folder import Manifest, library_versions
 from estimand.runs.held_out import hold_out
-from estimand.runs.learning import vae_learner
-from estimand.runs.recipe import choose_recipe
+from estimand.runs.recipe import Facts
 from estimand.runs.resuming import check_same_run, run_to_resume
 from estimand.runs.run import PathLike, Run, check_vacant, load
-from estimand.runs.settings import Effort, Settings
+from estimand.runs.settings import MODELS, Effort, Settings
+from estimand.runs.vae.building import posterior_family
+from estimand.runs.vae.recipe import CHAINED
 from estimand.storage.folders import sole_writer
 from estimand.training.batches import Batches
+from estimand.training.budget import Budget
 from estimand.training.history import History
-from estimand.training.loop import run_loop
+from estimand.training.loop import Learner, run_loop
 from estimand.training.progress import progress_bar
+
+HEADLINES = {
+    "negative_elbo": "negative ELBO {:,.1f}",
+    "frechet": "Frechet distance {:,.1f}",
+    "loss": "loss {:.3f}",
+}
 
 
 def train(
@@ -44,8 +54,9 @@ def train(
     value_range: tuple[float, float] | None = None,
     seed: int | None = None,
     resume: bool = False,
+    conditional: bool | None = None,
     likelihood: str | None = None,
-    prior: str | None = None,
+    prior: str | ArrayLike | None = None,
     network: str | None = None,
     latents: int | None = None,
     categories: int | None = None,
@@ -54,6 +65,14 @@ def train(
     bound_samples: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    layers: int | None = None,
+    loss: str | None = None,
+    penalty: str | None = None,
+    critic_steps: int | None = None,
+    augment: bool | None = None,
+    batch_norm: bool | None = None,
+    clusters: int | None = None,
+    classify: bool | None = None,
     encoder: Any = None,
     decoder: Any = None,
     evaluate: bool = True,
@@ -63,22 +82,18 @@ def train(
 ) -> Run:
     """Learn a model of `images`, and measure it on images that it never trained on.
 
+    `estimand train --help` describes the settings that are not listed here.
+
     Args:
         images: Anything that `load_images` reads, with its `labels`, `size` and `value_range`.
-        model: "vae" (the default), "iwae", "beta-vae", "bernoulli-vae" or "categorical-vae".
+        model: "vae" (the default), "gan", "aae", or one of their variants.
         out: A new folder for the run, its checkpoints and its report. Without one nothing is
             written until `run.save`.
         minutes: The time for training, compilation included. By default 0.6 to 5, by the data.
         epochs: Passes over the training images, in place of `minutes`. Repeatable from `seed`.
         test: The images to evaluate on. By default the source's own, or else a tenth of it.
         resume: Go on with the run in `out`. Settings that are left out keep their stored values.
-        likelihood: "bernoulli" (the default for binary images), "logistic" or "gaussian".
-        prior: "mixture" (the default); "normal" for continuous codes; "uniform" for discrete.
-        network: "dense" (the default for small grey images) or "conv".
-        categories: How many values each latent of "categorical-vae" can take.
-        estimator: How the gradient gets past a discrete code, by name. Unbiased by default.
-        beta: The weight of the rate in the objective.
-        bound_samples: Draws of the code for each image. More than one gives the IWAE bound.
+        prior: A name. For "aae", also draws of any prior, as an array of shape (n, latents).
         encoder: Your own Equinox module, from an image to its posterior's parameters.
         decoder: Your own Equinox module, from a code to an image.
         evaluate: Whether to measure the model and write the report. See `Run.evaluate` for
@@ -88,22 +103,10 @@ def train(
         InputError: The images or settings are wrong, or `out` is taken.
         DivergedError: Training kept giving non-finite steps.
     """
-    settings = Settings(
-        model=model,
-        minutes=minutes,
-        epochs=epochs,
-        seed=seed,
-        likelihood=likelihood,
-        prior=prior,
-        network=network,
-        latents=latents,
-        categories=categories,
-        estimator=estimator,
-        beta=beta,
-        bound_samples=bound_samples,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-    )
+    arguments = locals()
+    own = Own(encoder, decoder, None if prior is None or isinstance(prior, str) else _draws(prior))
+    asked = {field.name: arguments[field.name] for field in fields(Settings)}
+    settings = Settings(**asked | ({} if own.prior is None else {"prior": None}))
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
     stored = run_to_resume(folder, resume)
@@ -113,10 +116,11 @@ def train(
     dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
     if stored:
         check_same_run(stored, settings, dataset, size)
-    manifest = stored or _new_manifest(settings, dataset, encoder, decoder)
-
-    started = time.monotonic()
-    vae = build_vae(manifest.recipe, dataset.training_sample(1 << 24).pixels, encoder, decoder)
+    manifest = stored or _new_manifest(settings, dataset, own)
+    recipe, started = manifest.recipe, time.monotonic()
+    if getattr(recipe, "prior", None) == "own" and own.prior is None:
+        raise InputError("The run began with your own prior. Pass the same draws as prior again.")
+    untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
     with ExitStack() as stack:
         if folder:
             stack.enter_context(sole_writer(folder))
@@ -126,7 +130,7 @@ def train(
         if folder and (folder / files.WEIGHTS).exists():
             run = load(folder, encoder=encoder, decoder=decoder)
         else:
-            run = _fit(vae, manifest, dataset, folder, started, progress)
+            run = _fit(untrained, manifest, dataset, folder, started, progress)
         if evaluate and not (folder and (folder / files.REPORT).exists() and run.results):
             run.results = run.evaluate(
                 nll_samples=effort.nll_samples, nll_images=effort.nll_images, progress=progress
@@ -136,51 +140,69 @@ def train(
     return run
 
 
-def _new_manifest(settings: Settings, dataset: Dataset, encoder: Any, decoder: Any) -> Manifest:
-    preparation, record = dataset.images.preparation, dataset.record
-    if encoder is not None:
-        family = posterior_family(settings.model, settings.with_model_defaults().categories)
-        latents = CustomEncoder(encoder).count_latents(preparation.shape, family.outputs)
-        if settings.latents not in (None, latents):
-            raise InputError(
-                f"latents is {settings.latents}, but the encoder gives {latents}. Leave it out."
-            )
-        settings = replace(settings, latents=latents)
-    custom = custom_parts(encoder, decoder)
-    recipe = choose_recipe(settings, preparation.shape, record.train_images, record.binary, custom)
+def _draws(prior: ArrayLike) -> np.ndarray:
+    return checked("prior's", prior, least=100).astype(np.float32)
+
+
+def _new_manifest(settings: Settings, dataset: Dataset, own: Own) -> Manifest:
+    preparation, record, model = dataset.images.preparation, dataset.record, settings.model or "vae"
+    kind, latents = MODELS[model].family, None
+    takes = {"vae": () if model == CHAINED else ("encoder", "decoder"), "aae": ("prior",)}
+    if refused := [part for part in own.given if part not in takes.get(kind, ())]:
+        raise InputError(f"{model} cannot take your own {refused[0]}. Leave it out.")
+    if own.encoder is not None:
+        family = posterior_family(model, settings.with_model_defaults().categories)
+        latents = CustomEncoder(own.encoder).count_latents(preparation.shape, family.outputs)
+    elif own.prior is not None:
+        latents = own.prior.shape[1]
+    if latents and settings.latents not in (None, latents):
+        raise InputError(
+            f"latents is {settings.latents}, but the {own.given[0]} gives {latents}. Leave it out."
+        )
+    facts = Facts(
+        preparation.shape, record.train_images, record.binary, dataset.training_labels, own.given
+    )
+    recipe = family_of(model).choose(replace(settings, latents=latents or settings.latents), facts)
     return Manifest(recipe, preparation, record, library_versions())
 
 
 def _fit(
-    vae: VAE,
+    model: LatentModel,
     manifest: Manifest,
     dataset: Dataset,
     folder: Path | None,
     started: float,
     progress: bool,
 ) -> Run:
-    recipe, pixels = manifest.recipe, dataset.images.pixels
-    with progress_bar("Training", progress) as update:
-        weights, history = run_loop(
-            vae_learner(vae, recipe, dataset.validation),
-            Batches(pixels, dataset.train_rows, recipe.batch_size, recipe.seed),
-            recipe.budget,
-            checkpoint=folder / files.CHECKPOINT if folder else None,
-            started=started,
-            report=lambda history: update(history.progress, _remark(history)),
-        )
-    vae = eqx.combine(jax.device_put(weights), vae)
-    held_out = hold_out(vae, dataset)
-    run = Run(vae, manifest, history, held_out, path=folder)
+    checkpoints = iter(files.CHECKPOINTS)
+
+    def loop(title: str, learner: Learner, batches: Batches, budget: Budget) -> tuple[Any, History]:
+        nonlocal started
+        with progress_bar(title, progress) as update:
+            outcome = run_loop(
+                learner,
+                batches,
+                budget,
+                checkpoint=folder / next(checkpoints) if folder else None,
+                started=started,
+                report=lambda history: update(history.progress, _remark(history)),
+            )
+        started = time.monotonic()
+        return outcome
+
+    recipe = manifest.recipe
+    model, history = family_of(recipe.model).learn(model, recipe, dataset, loop)
+    run = Run(model, manifest, history, hold_out(model, recipe, dataset), path=folder)
     if folder:
         run.write_model(folder)
-        (folder / files.CHECKPOINT).unlink()
+        for name in files.CHECKPOINTS:
+            (folder / name).unlink(missing_ok=True)
     return run
 
 
 def _remark(history: History) -> str:
     if not history.points:
         return ""
-    point = history.points[-1]
-    loss = point["validation"]["negative_elbo"]
-    return f"epoch {point['epoch']:.1f}, validation negative ELBO {loss:,.1f}"
+    epoch, figures = history.points[-1]["epoch"], history.points[-1]["validation"]
+    name = next(name for name in HEADLINES if name in figures)
+    return f"epoch {epoch:.1f}, validation {HEADLINES[name].format(figures[name])}"

@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from estimand.data import Images
+from estimand.data.limits import MAX_SIZE
 from estimand.errors import InputError
 from estimand.metrics.features.cache import open_cache
 from estimand.metrics.features.network import FeatureNetwork
@@ -58,7 +60,9 @@ class Extractor:
         if self.name == "local":
             from estimand.metrics.features.local import local
 
-            notes = _unlike([real.pixels.shape[1:]], [generated.pixels.shape[1:]])
+            notes = _unlike(
+                *([i.shape for i in islice(x.at_own_size(), 9)] for x in (real, generated))
+            )
             channels = max(real.pixels.shape[3], generated.pixels.shape[3])
             real, generated = (
                 shaped(replace(images, reread=None), (*real.pixels.shape[1:3], channels))
@@ -120,7 +124,7 @@ def _unlike(real: list[tuple[int, ...]], generated: list[tuple[int, ...]]) -> li
     ours, theirs = (np.median(shapes, axis=0).astype(int) for shapes in (real, generated))
     warnings = []
     if np.abs(np.log(ours / theirs)[:2]).max() > np.log(UNLIKE_SIZES):
-        size = f"--size {theirs[0]}" if theirs[0] == theirs[1] else "--size"
+        size = f"--size {min(*ours[:2], *theirs[:2], MAX_SIZE)}"
         warnings.append(
             f"The real images are typically {ours[0]}x{ours[1]} pixels and the generated ones "
             f"{theirs[0]}x{theirs[1]}, so the scores partly measure that. {size} scales and crops "

@@ -12,7 +12,7 @@ from estimand.metrics.copying import Copies
 from estimand.metrics.features.network import FeatureNetwork
 from estimand.metrics.samples import compare_features
 from estimand.scores.sets import Vectors
-from estimand.scores.verdict import class_warnings, set_warnings
+from estimand.scores.verdict import sample_warnings, set_warnings
 
 MEANINGS = {
     "frechet": "How far apart Gaussians fitted to the two sets are. Lower is better.",
@@ -24,6 +24,7 @@ MEANINGS = {
     "density": "Precision that outliers cannot inflate. Well above 1 means too typical.",
     "coverage": "The share of real images that have a sample close by.",
     "copied": "The share of samples that are near-duplicates of a training image.",
+    "exact_copies": "How many have the very same thumbnail, or features, as a training image.",
 }
 
 
@@ -34,7 +35,8 @@ def score_vectors(
         real.features, generated.features, real.labels, quick=quick, seed=seed
     )
     (n, width), m = real.features.shape, len(generated.features)
-    recipe: dict[str, Any] = dict(network.recipe) if network else {"network": "ready-made features"}
+    recipe: dict[str, Any] = {"network": "own" if network else "ready-made features"}
+    recipe |= network.recipe if network else {}
     if network and network.classify:
         figures["inception_score"] = inception_score(network.classify(generated.features))
         if not quick:  # In parts of the same size, since small parts score lower.
@@ -44,12 +46,13 @@ def score_vectors(
     for name, unit in recipe.get("published_as", {}).items():
         figures[name] = replace(figures[name], unit=unit)
     recipe |= {"width": width, "real_count": n, "generated_count": m, "quick": quick, "seed": seed}
-    notes = [*set_warnings(figures, real.features, generated.features), *class_warnings(figures)]
+    notes = [*set_warnings(figures, real.features, generated.features), *sample_warnings(figures)]
     return Results(in_order(figures), recipe, [*notes, *real.warnings, *generated.warnings])
 
 
 def copy_figures(copies: Copies) -> dict[str, Estimate]:
-    return {"copied": copies.share, "copied_floor": copies.floor}
+    exact = Estimate(int(np.sum(copies.ratios == 0)), None, "samples")
+    return {"copied": copies.share, "copied_floor": copies.floor, "exact_copies": exact}
 
 
 def closest_pairs(copies: Copies, generated: np.ndarray, train: np.ndarray) -> np.ndarray:

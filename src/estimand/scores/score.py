@@ -19,6 +19,8 @@ from estimand.scores.figures import closest_pairs, copy_figures, in_order, score
 from estimand.scores.sets import Vectors, open_set, shaped
 from estimand.scores.verdict import copy_warnings
 
+LEAKED = 0.01
+
 
 def score(
     real: ImageSource,
@@ -64,6 +66,8 @@ def score(
         InputError: A set or a setting is wrong, or the weights cannot be had.
     """
     check_seed(seed)
+    if report is not None and Path(report).expanduser().is_dir():
+        raise InputError(f"The report must be a file, such as score.html; {report} is a folder.")
     extractor = Extractor(features, weights, sha256, resize, cache)
     with ExitStack() as stack:
         ours = stack.enter_context(open_set("real", real, Request(size, real_range), labels))
@@ -74,30 +78,46 @@ def score(
             copies, pairs, notes = _look_for_copies(ours, theirs, train, real_range)
         if isinstance(ours, Images) and isinstance(theirs, Images):
             pixels = {"Generated images": theirs.pixels, "Real images": ours.pixels}
+            reading = {"size": np.asarray(size).tolist()} | _ranges(real=ours, generated=theirs)
             results = score_vectors(*extractor(ours, theirs, progress), bool(quick), int(seed))
         else:
             assert isinstance(ours, Vectors) and isinstance(theirs, Vectors)
-            pixels, results = {}, score_vectors(ours, theirs, None, bool(quick), int(seed))
-            if (features, weights, size, value_range, real_range) != (None,) * 5:
+            pixels, reading, results = (
+                {},
+                {},
+                score_vectors(ours, theirs, None, bool(quick), int(seed)),
+            )
+            if any(x is not None for x in (features, weights, size, value_range, real_range)):
                 notes.append(
                     "The sets are ready-made features: no network, size or range was used."
                 )
 
     recipe = {"real": source_name(real), "generated": source_name(generated)} | results.recipe
-    recipe |= {
-        "size": np.asarray(size).tolist() if pixels else None,
-        "estimand": version("estimand"),
-    }
+    recipe |= reading | {"estimand": version("estimand")}
     figures = results.figures
     if train is not None and copies is not None:
         figures = in_order(figures | copy_figures(copies))
         recipe |= {"train": source_name(train), "copy_threshold": copies.threshold}
-    results = Results(figures, recipe, [*copy_warnings(figures), *results.warnings, *notes])
+        if copies.leaked > LEAKED:
+            notes.append(
+                f"{copies.leaked:.0%} of the real images are near-duplicates of training images, "
+                "so a model that copies would score well. They played no part in the threshold."
+            )
+    results = Results(
+        figures,
+        recipe,
+        [*copy_warnings(figures, results.recipe["generated_count"]), *results.warnings, *notes],
+    )
     if report is not None:
         from estimand.scores.reporting import write_report
 
         write_report(Path(report).expanduser(), results, pixels, pairs)
     return results
+
+
+def _ranges(**sets: Images) -> dict[str, str]:
+    spans = {role: images.preparation.value_range or "0 to 255" for role, images in sets.items()}
+    return {f"{role}_range": str(span) for role, span in spans.items()}
 
 
 def _look_for_copies(

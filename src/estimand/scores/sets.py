@@ -61,7 +61,7 @@ def _checked_images(images: Images, request: Request) -> Images:
             f"Wanted from 2 to {MAX_ROWS:,} images; got {len(images):,}. A score describes a whole "
             "set, and some thousands of images are enough."
         )
-    if request.size is not None:
+    if request.size is not None or images.reread is None:
         return replace(images, reread=None)
     return replace(images, notes=tuple(note for note in images.notes if SCALED not in note))
 

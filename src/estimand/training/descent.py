@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, not_
+from operator import add, itemgetter, not_
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,9 +14,12 @@ import numpy as np
 import optax
 from jax import Array
 
+from estimand.networks.layers import is_layer_weight
+
 Figures = dict[str, Array]
-Loss = Callable[[Any, Any, Array, Array, Array], tuple[Array, tuple[Any, Figures]]]
+Loss = Callable[[Any, Any, Array, Any, Array], tuple[Array, tuple[Any, Figures]]]
 WARM_UP_STEPS = 30
+DENSE_MICRO_BATCH, MICRO_BATCH_PIXELS = 1024, 16 * 64 * 64
 
 
 class Clock(NamedTuple):
@@ -42,13 +45,15 @@ class Descent:
     weight_decay: float
     micro_batch: int
     lanes: int = 2
+    momentum: float = 0.9
+    falling: float = 1.0  # The share of the budget, at its end, over which the rate falls.
 
     def start(self, model: Any, memory: Any = None) -> DescentState:
         weights = eqx.filter(model, eqx.is_inexact_array)
         return DescentState(weights, zero_moments(self._adam(), weights), memory)
 
     def step(
-        self, loss: Loss, state: DescentState, batch: Array, key: Array, clock: Clock
+        self, loss: Loss, state: DescentState, batch: Any, key: Array, clock: Clock
     ) -> tuple[DescentState, Figures]:
         """`loss(weights, memory, key, batch, progress)` returns (its mean, (memory, figures)).
 
@@ -62,7 +67,8 @@ class Descent:
         scale = 1 / (norm + 1e-20)
         direction = jax.tree.map(lambda part: jnp.where(finite, scale * part, 0), gradient)
         updates, moments = self._adam().update(direction, state.moments, state.weights)
-        schedule = jnp.minimum(1, (clock.step + 1) / WARM_UP_STEPS) * (1 - clock.progress)
+        schedule = jnp.minimum(1, (clock.step + 1) / WARM_UP_STEPS)
+        schedule *= jnp.minimum(1, (1 - clock.progress) / self.falling)
         rate = jnp.where(finite, self.learning_rate * schedule, 0)
         weights = optax.tree.add_scale(state.weights, -rate, updates)
         return DescentState(
@@ -71,17 +77,17 @@ class Descent:
 
     def _adam(self) -> optax.GradientTransformation:
         return optax.chain(
-            optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-10),
+            optax.scale_by_adam(b1=self.momentum, b2=0.99, eps=1e-10),
             # Offsets, scales and a prior's means have further to go than a matrix entry has.
             optax.masked(optax.scale(3.0), lambda tree: jax.tree.map(not_, _layer_weights(tree))),
             optax.add_decayed_weights(self.weight_decay, mask=_layer_weights),
         )
 
     def _gradient(
-        self, loss: Loss, state: DescentState, batch: Array, key: Array, progress: Array
+        self, loss: Loss, state: DescentState, batch: Any, key: Array, progress: Array
     ) -> tuple[Any, Any, Figures]:
         @jax.jit  # Traced once for all the lanes.
-        def on(memory: Any, key: Array, part: Array) -> tuple[Any, Any, Figures]:
+        def on(memory: Any, key: Array, part: Any) -> tuple[Any, Any, Figures]:
             (value, (memory, figures)), gradient = jax.value_and_grad(loss, has_aux=True)(
                 state.weights, memory, key, part, progress
             )
@@ -89,28 +95,35 @@ class Descent:
 
         if jax.default_backend() != "cpu":
             return on(state.memory, key, batch)
-        lanes = math.gcd(self.lanes, len(batch))
-        size = max(n for n in range(1, self.micro_batch + 1) if len(batch) % (n * lanes) == 0)
-        parts = batch.reshape(-1, lanes, size, *batch.shape[1:])
-        keys = jax.random.split(key, parts.shape[:2])
+        count = len(jax.tree.leaves(batch)[0])
+        lanes = math.gcd(self.lanes, count)
+        size = max(n for n in range(1, self.micro_batch + 1) if count % (n * lanes) == 0)
+        parts = jax.tree.map(lambda x: x.reshape(-1, lanes, size, *x.shape[1:]), batch)
+        keys = jax.random.split(key, (count // (lanes * size), lanes))
 
-        def side_by_side(memory: Any, keys: Array, parts: Array) -> tuple[Any, Any, Figures]:
+        def side_by_side(memory: Any, keys: Array, parts: Any) -> tuple[Any, Any, Figures]:
             results = []
             for lane in range(lanes):  # Not vmapped: independent lanes keep more cores busy.
-                memory, *result = on(memory, keys[lane], parts[lane])
+                memory, *result = on(memory, keys[lane], jax.tree.map(itemgetter(lane), parts))
                 results.append(result)
-            share = size / len(batch)
+            share = size / count
             return memory, *jax.tree.map(lambda *terms: reduce(add, terms) * share, *results)
 
-        def accumulate(carry: tuple[Any, Any], inputs: tuple[Array, Array]) -> tuple[Any, Figures]:
+        def accumulate(carry: tuple[Any, Any], inputs: tuple[Array, Any]) -> tuple[Any, Figures]:
             memory, gradient, figures = side_by_side(carry[0], *inputs)
             return (memory, optax.tree.add(carry[1], gradient)), figures
 
-        if len(parts) == 1:
-            return side_by_side(state.memory, keys[0], parts[0])
+        if len(keys) == 1:
+            return side_by_side(state.memory, keys[0], jax.tree.map(itemgetter(0), parts))
         start = state.memory, optax.tree.zeros_like(state.weights)
         (memory, gradient), figures = jax.lax.scan(accumulate, start, (keys, parts))
         return memory, gradient, jax.tree.map(jnp.sum, figures)
+
+
+def micro_batch_for(network: str, shape: tuple[int, ...], batch_size: int, passes: int = 1) -> int:
+    """How many images stay in a CPU's cache, if each goes through the network `passes` times."""
+    room = DENSE_MICRO_BATCH if network == "dense" else MICRO_BATCH_PIXELS // math.prod(shape[:2])
+    return max(1, min(batch_size, room // passes))
 
 
 def zero_moments(optimiser: optax.GradientTransformation, weights: Any) -> Any:
@@ -120,7 +133,4 @@ def zero_moments(optimiser: optax.GradientTransformation, weights: Any) -> Any:
 
 
 def _layer_weights(weights: Any) -> Any:
-    """Decay belongs on the matrices of layers, not on biases, offsets or a prior."""
-    return jax.tree.map_with_path(
-        lambda path, _: jax.tree_util.keystr(path[-1:]) == ".weight", weights
-    )
+    return jax.tree.map_with_path(lambda path, _: is_layer_weight(path), weights)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ CALL_STEPS, CALL_BYTES = 64, 1 << 24
 MAX_SKIPPED_IN_A_ROW = 50
 REMEDY = "Try a lower --learning-rate, or look for a log, root or division in your own networks."
 
-Step = Callable[[Any, Array, Array, Clock], tuple[Any, Figures]]
+Step = Callable[[Any, Any, Array, Clock], tuple[Any, Figures]]
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ class Learner:
             figure that is not finite counts as skipped, and must have left the weights alone.
         weights: The part of the state that is kept from the best validation.
         validate: Those weights to figures, of which the lowest "loss" is the best.
+        keeps_best: Whether steps that stay non-finite end the run with the best weights so far,
+            in place of an error.
     """
 
     state: Any
     step: Step
     weights: Callable[[Any], Any]
     validate: Callable[[Any], dict[str, float]]
+    keeps_best: bool = False
 
 
 def run_loop(
@@ -78,7 +82,12 @@ def run_loop(
         count = min(pace.steps_a_call(), int(np.sum(_marks(plan[:-1]) == mark)))
         batch = batches.take(history.step, count, room)
         state, figures = run_steps(state, batch, key, history.step, plan.astype(np.float32), count)
-        _record(history, jax.device_get(figures), count)
+        try:
+            _record(history, jax.device_get(figures), count)
+        except DivergedError:
+            if not learner.keeps_best or history.best is None:
+                raise
+            break
         history.progress, stepped = float(plan[count]), time.monotonic()
         pace.note_steps(count, stepped - began)
         if recompiling:  # An undisturbed run pays for compilation once, and so does this one.
@@ -110,10 +119,11 @@ def compile_steps(step: Step) -> Callable[..., Any]:
     """A function that takes the first `count` of a block of steps, and logs their figures."""
     step = jax.jit(step)  # So that its shapes and the loop share one trace.
 
-    def run(state: Any, batches: Array, key: Array, first: Array, plan: Array, count: Array) -> Any:
+    def run(state: Any, batches: Any, key: Array, first: Array, plan: Array, count: Array) -> Any:
         def attempt(state: Any, at: Array) -> tuple[Any, Figures]:
             clock = Clock(first + at, plan[at])
-            return step(state, batches[at], jax.random.fold_in(key, clock.step), clock)
+            batch = jax.tree.map(itemgetter(at), batches)
+            return step(state, batch, jax.random.fold_in(key, clock.step), clock)
 
         def body(at: Array, carry: tuple[Any, Figures]) -> tuple[Any, Figures]:
             state, log = carry
@@ -122,7 +132,7 @@ def compile_steps(step: Step) -> Callable[..., Any]:
 
         first, count = jnp.asarray(first, jnp.int32), jnp.asarray(count, jnp.int32)
         _, figures = jax.eval_shape(attempt, state, count)
-        log = jax.tree.map(lambda figure: jnp.zeros(len(batches), figure.dtype), figures)
+        log = jax.tree.map(lambda figure: jnp.zeros(len(plan) - 1, figure.dtype), figures)
         return jax.lax.fori_loop(jnp.int32(0), count, body, (state, log))
 
     return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)

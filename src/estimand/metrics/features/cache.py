@@ -28,7 +28,7 @@ class FeatureCache:
     """An entry for each image, so a renamed file is found and a changed one is not."""
 
     def __init__(self, database: sqlite3.Connection, recipe: dict[str, Any]) -> None:
-        self._database, self._recipe = database, json.dumps(recipe, sort_keys=True)
+        self._database, self._recipe = database, json.dumps(recipe, sort_keys=True, default=str)
         self._unsaved: list[tuple[bytes, bytes]] = []
         self._saved_at = time.monotonic()
 

@@ -69,8 +69,9 @@ def local(pixels: np.ndarray, labels: np.ndarray | None = None) -> FeatureNetwor
 def learn_filters(pixels: np.ndarray, rng: np.random.Generator, learnt: int = LEARNT) -> Filters:
     """Spherical k-means on whitened patches. Those left at random see noise, as the rest do not."""
     _, height, width, channels = pixels.shape
-    side = min(5 if _stride(pixels) == 1 else 6, height, width)
-    windows = np.lib.stride_tricks.sliding_window_view(pixels, (side, side), axis=(1, 2))
+    side = 5 if _stride(pixels) == 1 else 6
+    sides = min(side, height), min(side, width)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, sides, axis=(1, 2))
     where = (rng.integers(length, size=PATCHES) for length in windows.shape[:3])
     patches = np.moveaxis(windows[tuple(where)], 1, 3).reshape(PATCHES, -1) / np.float32(255)
     mean = patches.mean(axis=0)
@@ -85,7 +86,8 @@ def learn_filters(pixels: np.ndarray, rng: np.random.Generator, learnt: int = LE
         responses = patches @ centres
         centres += patches.T @ (responses == responses.max(axis=1, keepdims=True))
     kernel = whitening @ (directions / np.linalg.norm(directions, axis=0))
-    return Filters(kernel.reshape(side, side, channels, FILTERS), -mean @ kernel - 0.5)
+    threshold = 0.5 * (len(kernel) > 8)  # In few dimensions it would leave a blind spot.
+    return Filters(kernel.reshape(*sides, channels, FILTERS), -mean @ kernel - threshold)
 
 
 def pooled_responses(filters: Filters, pixels: np.ndarray) -> np.ndarray:

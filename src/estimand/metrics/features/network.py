@@ -67,7 +67,8 @@ class FeatureNetwork:
 
     def _embed(self, batch: list["_Input"]) -> tuple[list["_Input"], np.ndarray]:
         features = np.asarray(self.embed(np.stack([item.values for item in batch])))
-        if features.ndim != 2 or len(features) != len(batch) or features.dtype.kind not in "biuf":
+        numbers = np.can_cast(features.dtype, float, "same_kind")
+        if features.ndim != 2 or len(features) != len(batch) or not numbers:
             raise InputError(
                 f"For {len(batch)} images, a feature function must return numbers of shape "
                 f"({len(batch)}, width); got {features.dtype} of shape {features.shape}."

@@ -9,18 +9,18 @@ from estimand.errors import DivergedError
 from estimand.estimate import Estimate
 from estimand.metrics.codes import active_units
 from estimand.metrics.likelihood import NATS, bits_per_dim, negative_log_likelihood
-from estimand.models.vae import VAE
-from estimand.runs.annealing import anneal
-from estimand.runs.scoring import score_images
+from estimand.models.latent import LatentModel
 from estimand.runs.settings import Effort
+from estimand.runs.vae.annealing import anneal
+from estimand.runs.vae.scoring import score_images
 from estimand.training.progress import progress_bar
 
 # By default, as many images are importance-sampled as give this many decoder outputs a sample.
 NLL_OUTPUTS, MIN_NLL_IMAGES = 500_000, 24
 
 
-def measure(
-    vae: VAE, pixels: np.ndarray, effort: Effort, seed: int, progress: bool
+def likelihood_figures(
+    vae: LatentModel, pixels: np.ndarray, effort: Effort, seed: int, progress: bool
 ) -> tuple[dict[str, Estimate], dict[str, Any]]:
     """The figures, and how they were made."""
     scores = score_images(vae, pixels, 1, seed)
@@ -45,8 +45,8 @@ def measure(
         "distortion": Estimate.of_mean(distortion, NATS),
         "active_units": active_units(scores.code_mean, scores.code_variance),
     }
-    method = {"evaluated_images": len(pixels), "nll_images": count}
+    method = {"nll_images": count}
     if effort.ais:
         annealed, how = anneal(vae, pixels[order], distortion + rate, effort, seed, progress)
         figures, method = figures | annealed, method | how
-    return figures, method | {"nll_samples": int(effort.nll_samples), "evaluation_seed": int(seed)}
+    return figures, method | {"nll_samples": int(effort.nll_samples)}

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from estimand.errors import DivergedError
 from estimand.estimate import Estimate
-from estimand.metrics.annealing import Annealed, annealed_likelihood
+from estimand.metrics.annealing import Annealed, annealed_likelihood, steps_taken
 from estimand.metrics.likelihood import NATS, negative_log_likelihood
-from estimand.models.vae import VAE
+from estimand.models.latent import LatentModel
 from estimand.networks.architectures import from_planes
-from estimand.runs.scoring import block_size
 from estimand.runs.settings import Effort
 from estimand.training.compiling import compiled, seeded_key
 from estimand.training.progress import progress_bar
@@ -25,17 +25,22 @@ AIS_OUTPUTS, FEW_IMAGES, MANY_IMAGES = 25_000, 4, 128
 
 
 def anneal(
-    vae: VAE, pixels: np.ndarray, negative_elbo: np.ndarray, effort: Effort, seed: int, show: bool
+    vae: LatentModel,
+    pixels: np.ndarray,
+    negative_elbo: np.ndarray,
+    effort: Effort,
+    seed: int,
+    show: bool,
 ) -> tuple[dict[str, Estimate], dict[str, Any]]:
     """The figures, and how they were made. `pixels` are in random order, each with its ELBO."""
     wanted = effort.ais_images or int(np.clip(AIS_OUTPUTS // vae.outputs, FEW_IMAGES, MANY_IMAGES))
     count = min(len(pixels), wanted)
-    blocks = -(-count // max(FEW_IMAGES, block_size(vae) // CHAINS))
+    blocks = -(-count // max(FEW_IMAGES, vae.block_size // CHAINS))
     size = -(-count // blocks)
 
     def walk(images: Array, exact: Array | None, number: int, tell: Callable) -> Annealed:
         return annealed_likelihood(
-            Partial(VAE.log_joint, vae),
+            Partial(LatentModel.log_joint, vae),
             images,
             *_guess(vae, images),
             exact=exact,
@@ -71,22 +76,28 @@ def anneal(
         "simulated_nll_lower": Estimate.of_mean(-simulated.upper, NATS),
         "ais_gap": Estimate.of_mean(simulated.upper - simulated.lower, NATS),
     }
-    return figures, {"ais_images": count, "ais_steps": int(effort.ais_steps), "ais_chains": CHAINS}
+    return figures, {
+        "ais_images": count,
+        "ais_steps": steps_taken(effort.ais_steps),
+        "ais_chains": CHAINS,
+    }
 
 
 @compiled
-def _observe(vae: VAE, pixels: Array, key: Array) -> Array:
+def _observe(vae: LatentModel, pixels: Array, key: Array) -> Array:
     return vae.likelihood.observe(key, pixels)
 
 
 @compiled
-def _guess(vae: VAE, images: Array) -> tuple[Array, Array]:
+def _guess(vae: LatentModel, images: Array) -> tuple[Array, Array]:
     posterior = vae.posterior(images)
-    return posterior.mean, posterior.scale
+    room = (0, 0), (0, vae.prior.hidden)
+    return jnp.pad(posterior.mean, room), jnp.pad(posterior.scale, room, constant_values=1)
 
 
 @compiled
-def _simulate(vae: VAE, key: Array, count: int) -> tuple[Array, Array]:
+def _simulate(vae: LatentModel, key: Array, count: int) -> tuple[Array, Array]:
     code_key, noise_key = jax.random.split(key)
-    codes = vae.prior.sample(code_key, count)
-    return from_planes(vae.likelihood.sample(noise_key, vae.decoder(codes)), vae.shape), codes
+    whole = vae.prior.sample_with_hidden(code_key, count)
+    outputs = vae.decoder(whole[:, : whole.shape[1] - vae.prior.hidden])
+    return from_planes(vae.likelihood.sample(noise_key, outputs), vae.shape), whole

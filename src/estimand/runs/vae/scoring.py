@@ -8,10 +8,8 @@ import numpy as np
 from jax import Array
 
 from estimand.gradients.bounds import log_mean_exp
-from estimand.models.vae import VAE, Terms
+from estimand.models.latent import LatentModel, Terms
 from estimand.training.compiling import compiled, in_blocks, seeded_key
-
-BLOCK_VALUES = 1 << 20  # How many of the decoder's outputs to compute at once.
 
 
 class Scores(NamedTuple):
@@ -28,19 +26,15 @@ class Scores(NamedTuple):
         return self.distortion + self.rate
 
 
-def block_size(vae: VAE) -> int:
-    return int(np.clip(BLOCK_VALUES // vae.outputs, 4, 500))
-
-
 def score_images(
-    vae: VAE,
+    vae: LatentModel,
     pixels: np.ndarray,
     samples: int,
     seed: int,
     progress: Callable[[float], None] = lambda done: None,
 ) -> Scores:
     """Score each uint8 image with `samples` draws from its posterior."""
-    room = block_size(vae)
+    room = vae.block_size
     at_once = max(count for count in range(1, room + 1) if samples % count == 0)
     images = room // at_once
     key = seeded_key(seed, 2, samples)
@@ -54,18 +48,19 @@ def score_images(
 
 @compiled
 def _score_block(
-    vae: VAE, pixels: Array, key: Array, number: Array, at_once: int, rounds: int
+    vae: LatentModel, pixels: Array, key: Array, number: Array, at_once: int, rounds: int
 ) -> tuple[Array, ...]:
     data_key, key = jax.random.split(jax.random.fold_in(key, number))
     images = vae.likelihood.observe(data_key, pixels)
     posterior = vae.posterior(images)
 
     def one_round(key: Array) -> Terms:
-        return vae.terms(
-            images, posterior, jax.vmap(posterior.sample)(jax.random.split(key, at_once))
-        )
+        draws = jax.vmap(posterior.sample)(jax.random.split(key, at_once))
+        shape = (at_once, len(pixels), vae.prior.hidden)
+        hidden = jax.random.normal(jax.random.fold_in(key, at_once), shape, np.float32)
+        return vae.terms(images, posterior, draws, hidden)
 
     terms = jax.lax.map(one_round, jax.random.split(key, rounds))
-    distortion, rate = (term.reshape(-1, len(pixels)) for term in terms)
+    distortion, rate = (term.reshape(-1, len(pixels)) for term in (terms.distortion, terms.rate))
     nll = -log_mean_exp(-distortion - rate)
     return distortion.mean(axis=0), rate.mean(axis=0), nll, posterior.mean, posterior.variance

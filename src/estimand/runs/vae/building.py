@@ -1,25 +1,32 @@
 """A recipe into an untrained VAE."""
 
-from typing import Any
+from itertools import pairwise
 
 import jax
 import numpy as np
 
 from estimand.errors import InputError
+from estimand.models.latent import LatentModel, Standardised
 from estimand.models.likelihoods import Bernoulli, Gaussian, Likelihood, LogisticMixture
 from estimand.models.posteriors import Binary, Categorical, Continuous, Posterior
 from estimand.models.priors import DiscreteMixture, GaussianMixture, Prior, StandardNormal
-from estimand.models.vae import VAE, Standardised
-from estimand.networks.architectures import Convolutional
+from estimand.models.structured_priors import Layered
+from estimand.networks.architectures import Convolutional, Dense
+from estimand.networks.chains import chain
 from estimand.networks.custom import CustomDecoder, CustomEncoder
+from estimand.networks.layers import Stack
 from estimand.networks.patches import with_principal_patches
-from estimand.runs.recipe import Recipe
+from estimand.runs.family import Own
 from estimand.runs.settings import DISCRETE
+from estimand.runs.vae.recipe import CHAINED, VaeRecipe
+
+LINK = Dense(128, 1, 1)
 
 
-def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: Any = None) -> VAE:
+def build_vae(recipe: VaeRecipe, pixels: np.ndarray, own: Own) -> LatentModel:
     """A VAE whose inputs and outputs start at the mean and spread of these uint8 images."""
-    if (given := custom_parts(encoder, decoder)) != recipe.custom:
+    encoder, decoder = own.encoder, own.decoder
+    if (given := own.given) != recipe.custom:
         raise InputError(
             f"This run was trained with {_own(recipe.custom)}, but was given {_own(given)}. Code "
             "is never stored: in Python, pass networks of the same shape, as in "
@@ -38,6 +45,12 @@ def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: 
     architecture = recipe.architecture
     spread = 2 * max(0.05, float(values.std(dtype=np.float64)))
     family = posterior_family(recipe.model, recipe.categories)
+    if recipe.model == CHAINED and (steps := recipe.layers):
+        encoder, decoder = chain(
+            rng, architecture, shape, likelihood.planes, latents // steps, steps
+        )
+        encoder = Standardised(encoder, *jax.device_put((mean, np.float32(spread))))
+        return LatentModel(encoder, decoder, _prior(recipe, rng), likelihood, shape)
     if decoder is None:
         decoder = architecture.decoder(rng, latents * family.width, output_shape)
         if not isinstance(family, Continuous):
@@ -57,7 +70,7 @@ def build_vae(recipe: Recipe, pixels: np.ndarray, encoder: Any = None, decoder: 
         encoder = Standardised(encoder, *jax.device_put((mean, np.float32(spread))))
     else:
         encoder = CustomEncoder(encoder)
-    return VAE(encoder, decoder, _prior(recipe, rng), likelihood, shape, family)
+    return LatentModel(encoder, decoder, _prior(recipe, rng), likelihood, shape, family)
 
 
 def posterior_family(model: str | None, categories: int | None) -> Posterior:
@@ -66,25 +79,34 @@ def posterior_family(model: str | None, categories: int | None) -> Posterior:
     )
 
 
-def custom_parts(encoder: Any, decoder: Any) -> tuple[str, ...]:
-    parts = {"encoder": encoder, "decoder": decoder}
-    return tuple(name for name, network in parts.items() if network is not None)
-
-
 def _own(parts: tuple[str, ...]) -> str:
     return f"your own {' and '.join(parts)}" if parts else "the built-in networks"
 
 
-def _prior(recipe: Recipe, rng: np.random.Generator) -> Prior:
+def _prior(recipe: VaeRecipe, rng: np.random.Generator) -> Prior:
     if recipe.model in DISCRETE:
         shape = (recipe.latents, recipe.categories) if recipe.categories else (recipe.latents,)
         return DiscreteMixture(rng, shape, recipe.prior_components * (recipe.prior == "mixture"))
-    if recipe.prior == "normal":
-        return StandardNormal(recipe.latents)
-    return GaussianMixture(rng, recipe.latents, recipe.prior_components)
+    layers = recipe.layers or 1 if recipe.model == "hierarchical-vae" else 1
+    sizes = [
+        recipe.latents,
+        *(max(2, min(64, recipe.latents // 2) >> k) for k in range(layers - 1)),
+    ]
+    prior: Prior = StandardNormal(sizes[-1])
+    if recipe.prior == "mixture":
+        prior = GaussianMixture(rng, sizes[-1], recipe.prior_components, len(recipe.classes) or 1)
+    for upper, lower in pairwise(sizes[::-1]):
+        up, down = (_link(rng, *ends) for ends in ((lower, upper), (upper, lower)))
+        prior = Layered(up, down, prior, lower, upper)
+    return prior
 
 
-def _likelihood(recipe: Recipe, mean: np.ndarray, deviation: np.ndarray) -> Likelihood:
+def _link(rng: np.random.Generator, inputs: int, outputs: int) -> Stack:
+    """From one layer's latents to the means and log scales of another's."""
+    return LINK.encoder(rng, (1, 1, inputs), 2 * outputs)
+
+
+def _likelihood(recipe: VaeRecipe, mean: np.ndarray, deviation: np.ndarray) -> Likelihood:
     if recipe.likelihood == "logistic":
         return LogisticMixture(mean, deviation, recipe.likelihood_components)
     return {"bernoulli": Bernoulli, "gaussian": Gaussian}[recipe.likelihood](mean, deviation)

@@ -1,0 +1,1 @@
+"""Adversarial autoencoders, as a run makes, trains and measures them."""

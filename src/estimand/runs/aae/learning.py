@@ -1,0 +1,84 @@
+"""An adversarial autoencoder as the training loop sees it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from estimand.models.aae import Batch, Critics, Shaping
+from estimand.models.latent import LatentModel
+from estimand.runs.aae.recipe import AaeRecipe
+from estimand.runs.dataset import Dataset
+from estimand.runs.family import Loop
+from estimand.training.batches import Batches
+from estimand.training.compiling import compiled, seeded_key
+from estimand.training.descent import Descent, DescentState, Figures, micro_batch_for
+from estimand.training.duel import Duel
+from estimand.training.history import History
+from estimand.training.loop import Learner
+
+VALIDATION_VALUES, MANY_TO_VALIDATE = 1 << 20, 1000
+
+
+def learn(
+    model: LatentModel, recipe: AaeRecipe, dataset: Dataset, loop: Loop
+) -> tuple[LatentModel, History]:
+    pixels, rows, labels = dataset.images.pixels, dataset.train_rows, dataset.class_numbers(recipe)
+    known = None
+    if recipe.classify:  # The labelled images come in a stream of their own.
+        known = Batches(pixels, rows[labels[rows] >= 0], recipe.batch_size, recipe.seed, labels)
+        labels = np.full_like(labels, -1)
+    batches = Batches(pixels, rows, recipe.batch_size, recipe.seed, labels, known)
+    variance = max(1e-3, dataset.training_sample(1 << 22).pixels.var(axis=0).mean() / 255**2)
+    learner = aae_learner(model, recipe, float(variance), dataset.validation.pixels)
+    weights, history = loop("Training", learner, batches, recipe.budget)
+    return _with_networks(model, jax.device_put(weights)), history
+
+
+def aae_learner(
+    model: LatentModel, recipe: AaeRecipe, variance: float, validation: np.ndarray
+) -> Learner:
+    shaping, rng = Shaping(recipe.latents, variance), np.random.default_rng([recipe.seed, 1])
+    critics = Critics(
+        rng, recipe.latents, recipe.categories, len(recipe.classes) * recipe.conditional
+    )
+
+    def critic_loss(rival: DescentState, own: Any, _: Any, key: Array, batch: Any, __: Any) -> Any:
+        coder = _with_networks(model, rival.weights)
+        return shaping.critic_loss(coder, own, key, Batch(*batch)), (None, {})
+
+    def loss(rival: DescentState, own: Any, _: Any, key: Array, batch: Any, __: Any) -> Any:
+        value, figures = shaping.loss(_with_networks(model, own), rival.weights, key, Batch(*batch))
+        return value, (None, figures)
+
+    pixels = validation[: np.clip(VALIDATION_VALUES // validation[0].size, 64, MANY_TO_VALIDATE)]
+    batch = Batch(*jax.device_put((pixels, np.full(len(pixels), -1, np.int32))))
+
+    @compiled
+    def validation_figures(weights: Any, key: Array, batch: Batch) -> Figures:
+        value, figures = shaping.loss(_with_networks(model, weights), None, key, batch)
+        return figures | {"loss": value}
+
+    def validate(weights: Any) -> dict[str, float]:
+        figures = validation_figures(weights, seeded_key(recipe.seed, 1), batch)
+        return {name: float(value) for name, value in figures.items()}
+
+    # The balance of the categories is judged within a batch, which must then stay whole.
+    room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
+    descent = Descent(
+        recipe.learning_rate, 0.0, recipe.batch_size if recipe.categories else room, lanes=1
+    )
+    duel = Duel(descent, replace(descent, momentum=0.5))
+    return Learner(
+        duel.start((model.encoder, model.decoder), critics),
+        partial(duel.step, critic_loss, loss),
+        duel.weights,
+        validate,
+    )
+
+
+def _with_networks(model: LatentModel, networks: Any) -> LatentModel:
+    return replace(model, encoder=networks[0], decoder=networks[1])

@@ -1,0 +1,1 @@
+"""Generative adversarial networks, as a run makes, trains and measures them."""

@@ -1,0 +1,1 @@
+"""Variational autoencoders, as a run makes, trains and measures them."""
