@@ -3,12 +3,15 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
 
-.PHONY: demo test lint peers bench
+.PHONY: demo test test-all lint peers bench
 
 demo: $(UV)
 	$(RUN) --no-dev estimand train demo
 
 test: $(UV)
+	$(RUN) pytest -n 2 -m "not slow"
+
+test-all: $(UV)
 	$(RUN) pytest -n 2
 
 lint: $(UV)

@@ -77,6 +77,7 @@ def test_no_figure_is_ever_negative_complex_or_nan(data, width, identical):
         assert figures["precision"].value == figures["recall"].value == 1
 
 
+@pytest.mark.slow
 def test_error_bars_match_the_spread_over_fresh_draws(rng):
     """With 80 draws a deviation is known to 8%. Binomial errors would be a third too small."""
     runs = []

@@ -35,11 +35,13 @@ def test_blank_labels_make_it_a_classifier_and_it_resumes(blobs, tmp_path, inter
     assert eqx.tree_equal(resumed.model, run.model)
 
 
+@pytest.mark.slow
 def test_clusters_are_found_without_labels(blobs):
     run = es.train(blobs.pixels, "aae", clusters=6, epochs=40, **QUICK)
     assert cluster_error(run.classify(blobs), blobs.labels).value < 0.05
 
 
+@pytest.mark.slow
 def test_labels_guide_the_codes_to_their_part_of_the_ring(blobs, tmp_path):
     options = {"prior": "ring", "conditional": True, "epochs": 120, "progress": False}
     run = es.train(blobs, "aae", out=tmp_path / "run", **options)
@@ -49,6 +51,7 @@ def test_labels_guide_the_codes_to_their_part_of_the_ring(blobs, tmp_path):
     assert "The decoded plane" in (run.path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_any_prior_can_be_given_as_draws(blobs, rng, tmp_path):
     draws = rng.normal([3, -2, 0], 0.5, (2000, 3))
     es.train(blobs, "aae", prior=draws, epochs=100, out=tmp_path / "run", **QUICK)

@@ -33,7 +33,7 @@ CODES = {
 
 def tiny(model, **settings):
     categories = 3 if model == "categorical-vae" else None
-    settings = Settings(model, epochs=1, latents=2, categories=categories, **settings)
+    settings = Settings(model=model, epochs=1, latents=2, categories=categories, **settings)
     recipe = choose_recipe(settings, Facts((2, 2, 1), 400, binary=settings.likelihood is None))
     return build_vae(recipe, PIXELS, Own()), recipe
 
@@ -126,6 +126,7 @@ def test_a_categorical_latent_counts_as_one_unit():
 
 
 @pytest.mark.parametrize(("model", "length"), [("bernoulli-vae", 8), ("categorical-vae", 8 * 8)])
+@pytest.mark.slow
 def test_a_discrete_run_learns_and_gets_the_whole_report(bars, model, length, tmp_path):
     out = tmp_path / "run"
     es.train(bars, model, latents=8, epochs=40, out=out, nll_samples=100, progress=False)
@@ -140,6 +141,7 @@ def test_a_discrete_run_learns_and_gets_the_whole_report(bars, model, length, tm
     assert "Map of the codes" in (out / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_baseline_survives_an_interruption(bars, tmp_path, interrupted):
     options = {"estimator": "nvil", "epochs": 2, "evaluate": False, "progress": False}
     with interrupted():

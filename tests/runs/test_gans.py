@@ -57,13 +57,16 @@ def test_a_gan_reopens_whole_and_gives_no_figure_that_it_cannot(gan):
         gan.sample(1, label=16)
 
 
+@pytest.mark.slow
 def test_a_gan_has_a_likelihood_under_a_stated_observation_model(gan):
     results = gan.evaluate(ais=True, ais_steps=50, ais_images=8)
     assert "Gaussian noise of deviation" in results.recipe["observation_model"]
     assert 64 * 3.5 < results["nll_ais"].value < 64 * np.log(256)  # The noise alone takes 3.5.
 
 
-@pytest.mark.parametrize("stage", ["checkpoint", "checkpoint-2"])
+@pytest.mark.parametrize(
+    "stage", [pytest.param("checkpoint", marks=pytest.mark.slow), "checkpoint-2"]
+)
 def test_a_gan_resumes_in_either_stage_to_the_same_weights(gan, bars, stage):
     options = {"out": gan.path.parent / stage, "resume": True, "evaluate": False, "progress": False}
     with pytest.raises(es.InputError, match="other labels"):
@@ -71,6 +74,7 @@ def test_a_gan_resumes_in_either_stage_to_the_same_weights(gan, bars, stage):
     assert eqx.tree_equal(es.train(bars, **options).model, gan.model)
 
 
+@pytest.mark.slow
 def test_the_default_gan_covers_a_grid_of_25_gaussians(rng):
     centres = 27 + 50 * np.array([*np.ndindex(5, 5)])
     points = rng.normal(centres[rng.integers(25, size=10_000)], 2.5).round().astype(np.uint8)
@@ -86,8 +90,8 @@ def untrained(shape=(8, 8, 1), binary=False, **settings):
 
 
 @pytest.mark.parametrize("model", GANS)
-@pytest.mark.parametrize("shape", [(17, 30, 3)])
-def test_every_named_gan_takes_a_step_on_images_of_any_shape(model, shape, rng):
+def test_every_named_gan_takes_a_step_on_images_of_any_shape(model, rng):
+    shape = (17, 30, 3)
     images = es.load_images(rng.integers(256, size=(8, *shape), dtype=np.uint8))
     learner = gan_learner(*untrained(shape, model=model), images)
     batch = images.pixels, np.full(8, -1)
@@ -144,6 +148,7 @@ def test_the_gradient_through_binary_pixels_matches_enumeration(estimator, agree
     assert agrees(draws, exact) == (estimator != "gumbel-softmax")
 
 
+@pytest.mark.slow
 def test_on_binary_images_the_samples_are_binary_bars(bars, rng):
     binary = (bars.pixels > 120) ^ (rng.random(bars.pixels.shape) < 0.02)
     run = es.train(binary, "gan", epochs=60, evaluate=False, progress=False)

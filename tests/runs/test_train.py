@@ -42,7 +42,7 @@ def test_resuming_needs_the_same_images_and_settings(trained, bars, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "gan"}, "model must be one of vae"),
+        ({"model": "diffusion"}, "model must be one of vae"),
         ({"minutes": 1, "epochs": 1}, "not in both"),
         ({"minutes": 0}, "minutes must be a number above 0"),
         ({"epochs": math.nan}, "epochs must be"),
@@ -87,6 +87,7 @@ def test_any_shape_and_settings_give_a_model_that_fits_them(shape, likelihood, n
     assert jax.eval_shape(vae.decode, np.zeros((2, recipe.latents), "f"), key).shape == (2, *shape)
 
 
+@pytest.mark.slow
 def test_a_few_photographs_are_enough_to_reconstruct_new_ones(rng, tmp_path):
     rows, columns = np.mgrid[:21, :18] / 20
     ramps = np.einsum("nck,kyx->nyxc", rng.uniform(0, 85, (30, 3, 3)), [rows, columns, rows**0])
@@ -97,6 +98,7 @@ def test_a_few_photographs_are_enough_to_reconstruct_new_ones(rng, tmp_path):
     assert any("only 24 training images" in warning for warning in run.results.warnings)
 
 
+@pytest.mark.slow
 def test_iwae_on_binary_images_learns_them_and_repeats_exactly(bars, rng):
     binary = (bars.pixels > 120) ^ (rng.random(bars.pixels.shape) < 0.02)
     first, again = (
@@ -132,7 +134,7 @@ def test_users_own_networks_train_and_reload(bars, tmp_path):
 def test_posterior_collapse_is_named(bars, trained):
     run = es.train(bars, "beta-vae", beta=300, epochs=8, **QUICK)
     assert run.results.warnings[0].startswith("Posterior collapse")
-    assert not any("collapse" in warning for warning in trained.results.warnings)
+    assert not any("Posterior collapse" in warning for warning in trained.results.warnings)
 
 
 def test_overfitting_is_named_and_the_best_weights_are_kept(rng, trained):

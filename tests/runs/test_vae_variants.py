@@ -13,6 +13,7 @@ QUICK = {"evaluate": False, "progress": False}
 
 
 @pytest.mark.parametrize("model", ["mmd-vae", "hierarchical-vae", "sequential-vae"])
+@pytest.mark.slow
 def test_a_variant_learns_a_true_bound_and_reopens(bars, model, tmp_path):
     es.train(bars, model, epochs=30, out=tmp_path / "run", **QUICK)
     run = es.load(tmp_path / "run")
@@ -41,6 +42,7 @@ def test_the_discrepancy_is_zero_on_average_only_between_like_sets(rng, agrees):
     assert not agrees(jax.vmap(discrepancy)(1.3 * codes, drawn), 0)
 
 
+@pytest.mark.slow
 def test_a_conditional_vae_draws_the_asked_class_though_labels_are_missing(bars):
     labels = np.where(np.arange(600) % 3, np.where(bars.labels < 8, "row", "column"), "")
     run = es.train(bars, labels=labels, conditional=True, epochs=40, **QUICK)

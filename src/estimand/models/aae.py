@@ -94,6 +94,7 @@ class Shaping:
             loss += GAME.generator(scores, scores).mean(axis=0) @ CRITIC_WEIGHTS[: scores.shape[1]]
             # A critic only nudges, so the mean style of each class or category is pulled as well.
             members = critics.groups(codes, batch.labels)
+            members = members if members.shape[1] else jnp.ones((len(codes), 1))
             gaps = members.T @ (codes - drawn)[:, : self.latents] / members.sum(0).clip(1)[:, None]
             loss += 0.1 * members.mean(axis=0) @ jnp.sum(gaps**2, axis=1)
         if isinstance(model.prior, WithCategory):
