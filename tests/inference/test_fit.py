@@ -128,6 +128,7 @@ def test_neals_funnel_as_a_plain_vector_with_its_scale_last(tight):
     assert abs(posterior.log_evidence.value) < 0.05
 
 
+@pytest.mark.slow
 def test_the_centred_hierarchical_example_matches_quadrature(tight, tmp_path):
     example = runpy.run_path(f"{EXAMPLES}/hierarchical_model.py")
     effects, errors = example["DATA"].values()
@@ -197,6 +198,7 @@ CORRELATED = gaussian(np.array([5.0, -3, 0]), 0.6 + 0.4 * np.eye(3))
 @pytest.mark.parametrize(
     "family", ["low-rank", "hierarchical", "full-rank", "student-t-mixture", "flow"]
 )
+@pytest.mark.slow
 def test_each_family_that_holds_the_target_finds_it(family, tight):
     posterior = es.fit(CORRELATED, init=np.zeros(3), family=family)
     assert posterior.family == family

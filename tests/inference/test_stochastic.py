@@ -21,6 +21,7 @@ COVARIANCE = np.linalg.inv(X.T @ X + np.eye(2) / 100**2)
 MEAN, SD = COVARIANCE @ X.T @ Y, np.sqrt(np.diag(COVARIANCE))
 
 
+@pytest.mark.slow
 def test_a_numpy_function_with_a_jump(tight):
     def log_density(values):
         assert values["w"].dtype == np.float64
@@ -109,6 +110,7 @@ def test_a_point_estimate_in_a_plain_density():
     assert list(posterior.sample(2)) == ["z"]
 
 
+@pytest.mark.slow
 def test_the_networks_band_holds_the_curve_and_widens_away_from_the_data(tmp_path):
     main = runpy.run_path(f"{Path(__file__).parents[2]}/examples/bayesian_neural_network.py")[
         "main"

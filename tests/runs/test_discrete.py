@@ -101,6 +101,7 @@ def test_the_encoders_gradient_matches_a_sum_over_every_code(model, estimator, s
     ("model", "estimator"),
     [(m, e) for m in DISCRETE for e in ESTIMATORS if m == DISCRETE[0] or e not in BINARY_ONLY],
 )
+@pytest.mark.slow
 def test_every_estimator_makes_a_step_that_keeps_the_states_shape(model, estimator):
     learner = vae_learner(*tiny(model, estimator=estimator), PIXELS)
     state, _ = jax.eval_shape(learner.step, learner.state, PIXELS, KEY, Clock(0, 0.5))
@@ -110,6 +111,7 @@ def test_every_estimator_makes_a_step_that_keeps_the_states_shape(model, estimat
 
 @pytest.mark.parametrize("network", ["dense", "conv"])
 @pytest.mark.parametrize("likelihood", [None, "logistic", "gaussian"])
+@pytest.mark.slow
 def test_rebar_may_relax_the_code_of_every_built_in_model(network, likelihood):
     vae = tiny("bernoulli-vae", network=network, likelihood=likelihood)[0]
     loss = Expectation(Bound(estimator=code_estimator("rebar", vae.shape, 0)).program)

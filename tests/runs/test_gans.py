@@ -89,7 +89,13 @@ def untrained(shape=(8, 8, 1), binary=False, **settings):
     return build_gan(recipe, np.full((2, *shape), 99, np.uint8), Own()), recipe
 
 
-@pytest.mark.parametrize("model", GANS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        m if m in ("began", "wgan-gp", "dcgan") else pytest.param(m, marks=pytest.mark.slow)
+        for m in GANS
+    ],
+)
 def test_every_named_gan_takes_a_step_on_images_of_any_shape(model, rng):
     shape = (17, 30, 3)
     images = es.load_images(rng.integers(256, size=(8, *shape), dtype=np.uint8))

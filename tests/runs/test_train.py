@@ -131,12 +131,14 @@ def test_users_own_networks_train_and_reload(bars, tmp_path):
         es.load(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_posterior_collapse_is_named(bars, trained):
     run = es.train(bars, "beta-vae", beta=300, epochs=8, **QUICK)
     assert run.results.warnings[0].startswith("Posterior collapse")
     assert not any("Posterior collapse" in warning for warning in trained.results.warnings)
 
 
+@pytest.mark.slow
 def test_overfitting_is_named_and_the_best_weights_are_kept(rng, trained):
     run = es.train(rng.random((60, 8, 8)) < 0.5, epochs=200, **QUICK)
     assert any(warning.startswith("Overfitting") for warning in run.results.warnings)
