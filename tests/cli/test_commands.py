@@ -117,7 +117,6 @@ def test_sample_encode_and_evaluate_match_the_library(estimand, trained, tmp_pat
     assert record["figures"] == trained.results.to_json()["figures"]
 
 
-@pytest.mark.slow
 def test_a_run_killed_twice_resumes_to_the_weights_of_an_undisturbed_one(
     estimand, trained, bars, tmp_path
 ):

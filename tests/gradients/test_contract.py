@@ -158,7 +158,6 @@ def test_bernoulli_programs_match_enumeration(name, program, truth, draws, agree
 
 @pytest.mark.parametrize("program", [vector, chain, map_in_scan, branches])
 @pytest.mark.parametrize("name", [n for n, e in ESTIMATORS.items() if not e or e.order > 1])
-@pytest.mark.slow
 def test_second_derivatives_match_enumeration(name, program, truth, draws, agrees):
     hessians = draws(jax.hessian(loss_of(program, ESTIMATORS[name], THETA)), THETA)
     assert agrees(hessians, truth(program)[2])

@@ -184,7 +184,6 @@ def bound(estimator):
 
 
 @pytest.mark.parametrize("estimator", [Vimco(), LeaveOneOut(2), DisARM(), Relax(), Enumerate()])
-@pytest.mark.slow
 def test_a_bound_over_several_samples_matches_enumeration(estimator, enumerated, draws, agrees):
     gradients = draws(jax.grad(es.expectation(bound(estimator))), THETA, 400_000)
     exact = jax.jit(jax.grad(enumerated(bound(None))))(THETA)

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -100,7 +99,6 @@ def test_gradients(enumerated, draws, agrees, seed):
 
 @settings(few, max_examples=3)
 @given(st.integers(0, 10_000))
-@pytest.mark.slow
 def test_second_derivatives(enumerated, draws, agrees, seed):
     program = random_program(seed, ANY_ORDER)
     exact = jax.jit(jax.hessian(enumerated(program)))(THETA)
@@ -109,7 +107,6 @@ def test_second_derivatives(enumerated, draws, agrees, seed):
 
 @few
 @given(st.integers(0, 10_000))
-@pytest.mark.slow
 def test_enumeration_is_exact(enumerated, seed):
     """With no noise to hide in, this finds any cost that a draw was not credited with."""
     program = random_program(seed, [Enumerate()])
