@@ -58,7 +58,7 @@ def chosen(shape, network):
 
 
 def estimand_steps(vae, network, pixels, by_hand=False):
-    learner = vae_learner(vae, recipe_for(vae.shape, network), pixels[0])
+    learner = vae_learner(vae, recipe_for(vae.shape, network), pixels[0], 60_000)
     if by_hand:
         learner = replace(learner, step=partial(learner.step.func, loss_by_hand))
     run, key = compile_steps(learner.step), jax.random.key(0)

@@ -103,7 +103,7 @@ def test_the_encoders_gradient_matches_a_sum_over_every_code(model, estimator, s
 )
 @pytest.mark.slow
 def test_every_estimator_makes_a_step_that_keeps_the_states_shape(model, estimator):
-    learner = vae_learner(*tiny(model, estimator=estimator), PIXELS)
+    learner = vae_learner(*tiny(model, estimator=estimator), PIXELS, len(PIXELS))
     state, _ = jax.eval_shape(learner.step, learner.state, PIXELS, KEY, Clock(0, 0.5))
     assert jax.tree.map(jnp.shape, state) == jax.tree.map(jnp.shape, learner.state)
     assert (state.memory is not None) == (estimator in ("score", "nvil", "rebar", "relax"))

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Normal
+from numpyro.distributions import Distribution, Normal
 
 from estimand.gradients import Graph, expectation
 from estimand.gradients.bounds import doubly_reparameterised_bound
 from estimand.gradients.estimators import Estimator, Pathwise
 from estimand.models.latent import LatentModel, Terms
-from estimand.models.regularisers import Regulariser
+from estimand.models.regularisers import Encoded, Regulariser
 
 Figures = dict[str, Array]
 
@@ -72,18 +72,20 @@ class Bound:
         labels: Any = None,
         key: Any = None,
     ) -> Terms:
-        weight = self.beta * jnp.minimum(1, 0.1 + 0.9 * progress / self.warm_up)
+        warmth = jnp.minimum(1, 0.1 + 0.9 * progress / self.warm_up)
         if self.estimator:
-            return self._discrete(g, vae, images, weight)
-        codes, terms = self._pathwise(g, vae, images, weight)
+            return self._discrete(g, vae, images, self.beta * warmth)
+        posterior = vae.posterior(images)
+        codes, terms = self._pathwise(g, vae, images, posterior, self.beta * warmth)
+        batch = Encoded(posterior, codes, labels, warmth)
         for at, regulariser in enumerate(self.regularisers):
-            g.cost(f"regulariser {at}", len(images) * regulariser(vae, codes, labels, key))
+            g.cost(f"regulariser {at}", len(images) * regulariser(vae, batch, key))
         return terms
 
     def _pathwise(
-        self, g: Graph, vae: LatentModel, images: Array, weight: Array
+        self, g: Graph, vae: LatentModel, images: Array, posterior: Distribution, weight: Array
     ) -> tuple[Array, Terms]:
-        posterior, hidden = vae.posterior(images), None
+        hidden = None
         if vae.prior.hidden:
             shape = (self.samples, len(images), vae.prior.hidden)
             hidden = g.sample("layers", Normal(jnp.zeros(shape, jnp.float32)), Pathwise())

@@ -1,20 +1,29 @@
-"""Terms that are added to a VAE's bound. Each takes (model, codes, labels, key) to nats an image.
-
-The codes are draws of the posterior, of shape (samples, n, latents), and -1 is an unknown label.
-"""
+"""Terms that are added to a VAE's bound. Each takes (model, batch, key) to nats an image."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpyro.distributions import Distribution
 
 from estimand.models.latent import LatentModel
 from estimand.models.priors import GaussianMixture
 from estimand.networks.architectures import from_planes
 
-Regulariser = Callable[[LatentModel, Array, Array, Array], Array]
+
+class Encoded(NamedTuple):
+    """A batch of images, as a regulariser sees it."""
+
+    posterior: Distribution
+    codes: Array  # Draws of it, of shape (samples, n, latents).
+    labels: Array  # -1 is unknown.
+    warmth: Array  # It grows to 1 early in training.
+
+
+Regulariser = Callable[[LatentModel, Encoded, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -23,9 +32,9 @@ class MatchPrior:
 
     weight: float
 
-    def __call__(self, model: LatentModel, codes: Array, labels: Array, key: Array) -> Array:
-        drawn = jax.lax.stop_gradient(model.prior.sample(key, codes.shape[1]))
-        return self.weight * discrepancy(codes[0], drawn)
+    def __call__(self, model: LatentModel, batch: Encoded, key: Array) -> Array:
+        drawn = jax.lax.stop_gradient(model.prior.sample(key, batch.codes.shape[1]))
+        return self.weight * discrepancy(batch.codes[0], drawn)
 
 
 @dataclass(frozen=True)
@@ -37,15 +46,15 @@ class TellClass:
 
     weight: float
 
-    def __call__(self, model: LatentModel, codes: Array, labels: Array, key: Array) -> Array:
+    def __call__(self, model: LatentModel, batch: Encoded, key: Array) -> Array:
         assert isinstance(model.prior, GaussianMixture)
         # Only the codes are pushed apart. A prior that was pushed too would leave them behind.
         own, pushed = (
-            prior.class_log_probs(codes)
+            prior.class_log_probs(batch.codes)
             for prior in (model.prior, jax.lax.stop_gradient(model.prior))
         )
         log_p = (own + (self.weight - 1) * pushed).mean(axis=0)
-        return -jnp.mean(jnp.sum(log_p * jax.nn.one_hot(labels, log_p.shape[1]), axis=1))
+        return -jnp.mean(jnp.sum(log_p * jax.nn.one_hot(batch.labels, log_p.shape[1]), axis=1))
 
 
 @dataclass(frozen=True)
@@ -54,8 +63,8 @@ class Dream:
 
     weight: float
 
-    def __call__(self, model: LatentModel, codes: Array, labels: Array, key: Array) -> Array:
-        drawn = model.prior.sample(key, codes.shape[1])
+    def __call__(self, model: LatentModel, batch: Encoded, key: Array) -> Array:
+        drawn = model.prior.sample(key, batch.codes.shape[1])
         images = from_planes(model.likelihood.mean(model.decoder(drawn)), model.shape)
         log_q = model.posterior(jax.lax.stop_gradient(images)).log_prob(drawn)
         return -self.weight * log_q.sum(axis=1).mean()

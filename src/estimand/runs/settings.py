@@ -22,6 +22,9 @@ MODELS = {
     "vae": Variant("vae", {}),
     "iwae": Variant("vae", {"bound_samples": 5}),
     "beta-vae": Variant("vae", {"beta": 4.0}),
+    "beta-tc-vae": Variant("vae", {"beta": 6.0}),
+    "factor-vae": Variant("vae", {"gamma": 20.0}),
+    "dip-vae": Variant("vae", {"gamma": 20.0}),
     "bernoulli-vae": Variant("vae", {}),
     "categorical-vae": Variant("vae", {"categories": 8}),
     "mmd-vae": Variant("vae", {"beta": 0.1}),
@@ -39,6 +42,7 @@ MODELS = {
     "aae": Variant("aae", {}),
 }
 DISCRETE = ("bernoulli-vae", "categorical-vae")
+DISENTANGLING = ("beta-tc-vae", "factor-vae", "dip-vae")
 BINARY_ONLY = ("disarm", "measure-valued")
 BIASED = ("gumbel-softmax", "straight-through", "reinmax")
 PIXEL_ESTIMATORS = (*BIASED, "disarm", "leave-one-out")
@@ -79,6 +83,7 @@ ONLY_FOR = {
     "likelihood": ("VAEs and GANs", _VAES + _GANS),
     "prior": ("VAEs and aae", [*_VAES, "aae"]),
     "estimator": ("bernoulli-vae, categorical-vae and GANs", [*DISCRETE, *_GANS]),
+    "gamma": ("factor-vae and dip-vae", ["factor-vae", "dip-vae"]),
     "categories": ("categorical-vae", ["categorical-vae"]),
     "layers": ("hierarchical-vae and sequential-vae", ["hierarchical-vae", "sequential-vae"]),
 }
@@ -90,7 +95,8 @@ class Settings:
 
     Args:
         model: vae (default), gan or aae.
-            VAEs: iwae, beta-vae, mmd-vae, hierarchical-vae, sequential-vae.
+            VAEs: iwae, mmd-vae, hierarchical-vae, sequential-vae.
+            Disentangling VAEs: beta-vae, beta-tc-vae, factor-vae, dip-vae.
             Discrete VAEs: bernoulli-vae, categorical-vae.
             GANs: mm-gan, ns-gan, ls-gan, wgan, wgan-gp, dragan, began, dcgan.
         minutes: The time for training. By default 0.6 to 5, by the amount of data.
@@ -104,7 +110,9 @@ class Settings:
         latents: How many make up an image's code.
         batch_size: Images a step.
         learning_rate: The peak step size.
-        beta: The weight of the rate in a VAE's objective (default 1; 4 for beta-vae).
+        beta: The weight of the rate in a VAE's objective (default 1; 4 for beta-vae). For
+            beta-tc-vae, that of the latents' total correlation (6).
+        gamma: The weight of the penalty on dependent latents in factor-vae and dip-vae (20).
         bound_samples: Draws of the code in a VAE's objective (default 1; 5 for iwae and vimco).
         categories: How many values each latent of categorical-vae can take (default 8).
         estimator: For discrete codes, and a GAN's binary pixels.
@@ -132,6 +140,7 @@ class Settings:
     batch_size: int | None = None
     learning_rate: float | None = None
     beta: float | None = None
+    gamma: float | None = None
     bound_samples: int | None = None
     categories: int | None = None
     estimator: str | None = None

@@ -62,6 +62,7 @@ def train(
     categories: int | None = None,
     estimator: str | None = None,
     beta: float | None = None,
+    gamma: float | None = None,
     bound_samples: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,

@@ -11,21 +11,26 @@ import numpy as np
 from jax import Array
 
 from estimand.gradients.estimators import Score
+from estimand.models.independence import Decorrelate, TellShuffled, TotalCorrelation
 from estimand.models.latent import LatentModel
 from estimand.models.objectives import Bound
-from estimand.models.regularisers import MatchPrior, TellClass
+from estimand.models.regularisers import MatchPrior, Regulariser, TellClass
+from estimand.networks.architectures import Dense
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
+from estimand.runs.settings import DISENTANGLING
 from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.recipe import VaeRecipe
 from estimand.training.batches import Batches
 from estimand.training.compiling import compiled, seeded_key
-from estimand.training.descent import Descent, Figures, micro_batch_for
+from estimand.training.descent import Descent, DescentState, Figures, micro_batch_for
+from estimand.training.duel import Duel
 from estimand.training.history import History
 from estimand.training.loop import Learner
 
 VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run on large images.
 CLASS_WEIGHT, MMD_WEIGHT = 200.0, 1.0  # The second is for each value of an image.
+SHUFFLE_CRITIC = Dense(128, 2, 0)
 
 
 def learn(
@@ -34,26 +39,67 @@ def learn(
     labels = dataset.class_numbers(recipe) if recipe.conditional else None
     pixels, rows = dataset.images.pixels, dataset.train_rows
     batches = Batches(pixels, rows, recipe.batch_size, recipe.seed, labels)
-    learner = vae_learner(vae, recipe, dataset.validation.pixels)
+    learner = vae_learner(vae, recipe, dataset.validation.pixels, len(rows))
     weights, history = loop("Training", learner, batches, recipe.budget)
     return eqx.combine(jax.device_put(weights), vae), history
 
 
-def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray) -> Learner:
-    bound = judge = Bound(recipe.bound_samples, recipe.beta, recipe.warm_up)
+def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, count: int) -> Learner:
+    """For a training set of `count` images."""
+    beta = 1.0 if recipe.model == "beta-tc-vae" else recipe.beta
+    own = _regularisers(recipe, math.prod(vae.shape), count)
+    bound = judge = Bound(recipe.bound_samples, beta, recipe.warm_up, regularisers=own)
     if recipe.estimator:
         bound = replace(bound, estimator=code_estimator(recipe.estimator, vae.shape, recipe.seed))
         judge = replace(bound, estimator=lambda image: Score())  # True draws, and one run.
-    if recipe.model == "mmd-vae":
-        bound = judge = replace(
-            bound, regularisers=(MatchPrior(MMD_WEIGHT * math.prod(vae.shape)),)
-        )
     if recipe.conditional:
-        bound = replace(bound, regularisers=(*bound.regularisers, TellClass(CLASS_WEIGHT)))
+        bound = replace(bound, regularisers=(*own, TellClass(CLASS_WEIGHT)))
     room = micro_batch_for(recipe.network, vae.shape, recipe.batch_size, recipe.decodes)
     descent = Descent(recipe.learning_rate, recipe.weight_decay, room, recipe.lanes)
+    if recipe.model in DISENTANGLING:  # Dependence shows only in a whole batch.
+        descent = replace(descent, micro_batch=recipe.batch_size, lanes=1)
     weights, fixed = eqx.partition(vae, eqx.is_inexact_array)
-    return bound_learner(weights, fixed, bound, judge, descent, validation, recipe.seed)
+    learner = bound_learner(weights, fixed, bound, judge, descent, validation, recipe.seed)
+    if recipe.model == "factor-vae":
+        return _with_critic(learner, vae, bound, descent, recipe)
+    return learner
+
+
+def _regularisers(recipe: VaeRecipe, values: int, images: int) -> tuple[Regulariser, ...]:
+    match recipe.model:
+        case "mmd-vae":
+            return (MatchPrior(MMD_WEIGHT * values),)
+        case "beta-tc-vae":  # The rate already holds the total correlation once.
+            return (TotalCorrelation(recipe.beta - 1, images),)
+        case "dip-vae":
+            return (Decorrelate(recipe.gamma or 0),)
+    return ()
+
+
+def _with_critic(
+    learner: Learner, vae: LatentModel, bound: Bound, descent: Descent, recipe: VaeRecipe
+) -> Learner:
+    term = partial(TellShuffled, recipe.gamma or 0)
+
+    def critic_loss(
+        rival: DescentState, critic: Any, _: Any, key: Array, batch: Any, __: Any
+    ) -> Any:
+        coder, keys = eqx.combine(rival.weights, vae), jax.random.split(key, 3)
+        images = coder.likelihood.observe(keys[0], jax.tree.leaves(batch)[0])
+        return term(critic).critic_loss(coder.posterior(images).sample(keys[1]), keys[2]), (
+            None,
+            {},
+        )
+
+    def loss(rival: DescentState, weights: Any, *arguments: Any) -> Any:
+        opposed = replace(bound, regularisers=(*bound.regularisers, term(rival.weights)))
+        return opposed(eqx.combine(weights, vae), *arguments)
+
+    rng = np.random.default_rng([recipe.seed, 1])
+    critic = SHUFFLE_CRITIC.encoder(rng, (1, 1, recipe.latents), 1)
+    duel = Duel(descent, replace(descent, weight_decay=0.0, momentum=0.5))
+    start, step = duel.start(vae, critic), partial(duel.step, critic_loss, loss)
+    return replace(learner, state=start, step=step, weights=duel.weights)
 
 
 def bound_learner(

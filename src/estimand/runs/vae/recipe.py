@@ -8,7 +8,7 @@ from operator import mul
 from estimand.errors import InputError
 from estimand.networks.architectures import Convolutional, Dense, Shape
 from estimand.runs.recipe import Facts, Recipe, check_dense, common_choices
-from estimand.runs.settings import DISCRETE, Settings
+from estimand.runs.settings import DISCRETE, DISENTANGLING, Settings
 
 DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a network's size.
 BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
@@ -34,7 +34,8 @@ class VaeRecipe(Recipe):
     # Format version 1 has none of these, as all its codes are continuous.
     categories: int | None = None
     estimator: str | None = None
-    layers: int | None = None  # Nor has version 2 this.
+    layers: int | None = None  # Nor has version 2 this,
+    gamma: float | None = None  # nor version 3 this.
 
     @property
     def decodes(self) -> int:
@@ -64,6 +65,10 @@ def choose_recipe(settings: Settings, facts: Facts) -> VaeRecipe:
     if discrete and not asked.latents:
         bits = min(DISCRETE_BITS, math.prod(shape))
         asked = replace(asked, latents=math.ceil(bits / math.log2(asked.categories or 2)))
+
+    if asked.model in DISENTANGLING:
+        prior = asked.prior or (None if asked.conditional else "normal")
+        asked = replace(asked, latents=asked.latents or min(10, math.prod(shape)), prior=prior)
 
     architecture: Dense | Convolutional
     if network == "dense":
@@ -123,6 +128,7 @@ def choose_recipe(settings: Settings, facts: Facts) -> VaeRecipe:
         categories=asked.categories,
         estimator=asked.estimator or (_estimator(asked.categories, samples) if discrete else None),
         layers=asked.layers,
+        gamma=asked.gamma,
     )
 
 
