@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from estimand.inference.posterior import Posterior
     from estimand.loading import load
     from estimand.metrics.features.network import FeatureNetwork
+    from estimand.representation.latents import latents
     from estimand.runs.run import Run
     from estimand.runs.train import train
     from estimand.scores.score import score
@@ -51,6 +52,7 @@ __all__ = [
     "estimators",
     "expectation",
     "fit",
+    "latents",
     "load",
     "load_images",
     "metrics",
@@ -81,6 +83,7 @@ _HOMES = {
     "load": "loading",
     "train": "runs.train",
     "score": "scores.score",
+    "latents": "representation.latents",
     "FeatureNetwork": "metrics.features.network",
 }
 

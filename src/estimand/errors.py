@@ -14,6 +14,14 @@ class InputError(EstimandError, ValueError):
     """A mistake in the data or settings. It says what was wanted, what came and what to try."""
 
 
+class LossyError(InputError):
+    """Images that could be taken only by changing them, where nothing may be lost."""
+
+    def __str__(self) -> str:
+        conversion, cause, remedy = self.args
+        return f"{conversion} would lose information: {cause}. {remedy}"
+
+
 class GradientError(EstimandError, ValueError):
     """A stochastic program whose gradient would be wrong, refused before it is computed."""
 

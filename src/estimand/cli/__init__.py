@@ -6,11 +6,14 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from estimand.cli.compress import compress
+from estimand.cli.decompress import decompress
 from estimand.cli.edit import edit
 from estimand.cli.encode import encode
 from estimand.cli.evaluate import evaluate
 from estimand.cli.inspect import inspect
 from estimand.cli.interpolate import interpolate
+from estimand.cli.latents import latents
 from estimand.cli.output import printable
 from estimand.cli.sample import sample
 from estimand.cli.score import score
@@ -29,10 +32,13 @@ COMMANDS: list[Callable[..., None]] = [
     train,
     evaluate,
     score,
+    latents,
     sample,
     encode,
     edit,
     interpolate,
+    compress,
+    decompress,
     inspect,
 ]
 for order, command in enumerate(COMMANDS):

@@ -1,6 +1,15 @@
 from pathlib import Path
 
-from estimand.cli.options import Json, Labels, NllImages, NllSamples, Overwrite, Range, RunArgument
+from estimand.cli.options import (
+    Factors,
+    Json,
+    Labels,
+    NllImages,
+    NllSamples,
+    Overwrite,
+    Range,
+    RunArgument,
+)
 from estimand.cli.output import say, show
 
 
@@ -10,6 +19,7 @@ def evaluate(
     /,
     *,
     labels: Labels = None,
+    factors: Factors = None,
     value_range: Range = None,
     nll_samples: NllSamples = 1000,
     nll_images: NllImages = None,
@@ -39,6 +49,7 @@ def evaluate(
     results = load(run).evaluate(
         images,
         labels=labels,
+        factors=factors,
         value_range=value_range,
         nll_samples=nll_samples,
         nll_images=nll_images,

@@ -13,6 +13,10 @@ ImagesOut = Annotated[Path, Parameter(help="A .npy file, or a folder for PNG fil
 Labels = Annotated[
     Path | None, Parameter(help="A CSV file of file name and label, or a .npy or IDX file.")
 ]
+Factors = Annotated[
+    Path | None,
+    Parameter(help="A .npy, .npz or CSV file of what each image was made from, a column a factor."),
+]
 Size = Annotated[
     int | None,
     Parameter(help="Scale and crop to this side. By default, only images over 64 pixels are."),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from estimand.estimate import Results
 
-SHOWN_PARTS = 3
+SHOWN_CLASSES = 3
 
 
 def printable(text: str) -> str:
@@ -32,7 +32,7 @@ def show(results: "Results", as_json: bool) -> None:
 
 
 def _rows(results: "Results") -> list[tuple[str, str, str]]:
-    """Each floor goes beside its figure. Of a figure's parts, only the lowest few are shown."""
+    """Each floor goes beside its figure. Only the least covered few classes are shown."""
     from estimand.estimate import parts_of
 
     rows = []
@@ -41,8 +41,11 @@ def _rows(results: "Results") -> list[tuple[str, str, str]]:
             continue
         floor = results.get(f"{name}_floor")
         rows.append((name, str(figure), f"real against real: {floor.digits}" if floor else ""))
-        parts = sorted(parts_of(results, name).items(), key=lambda part: part[1].value)
-        for at, (label, part) in enumerate(parts[:SHOWN_PARTS]):
-            remark = f"the lowest of {len(parts):,} classes" * (at == 0)
-            rows.append((f"{name}[{printable(' '.join(label.split()))[:60]}]", str(part), remark))
+        parts, remark = list(parts_of(results, name).items()), ""
+        if name == "coverage":
+            remark = f"the lowest of {len(parts):,} classes"
+            parts = sorted(parts, key=lambda part: part[1].value)[:SHOWN_CLASSES]
+        for at, (label, part) in enumerate(parts):
+            shown = printable(" ".join(label.split()))[:60]
+            rows.append((f"{name}[{shown}]", str(part), remark * (at == 0)))
     return rows

@@ -5,7 +5,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import estimand as es
-from estimand.cli.options import ImagesArgument, Json, Labels, NllImages, NllSamples, Range, Size
+from estimand.cli.options import (
+    Factors,
+    ImagesArgument,
+    Json,
+    Labels,
+    NllImages,
+    NllSamples,
+    Range,
+    Size,
+)
 from estimand.cli.output import say, show
 from estimand.runs.settings import Settings
 
@@ -17,6 +26,7 @@ def train(
     out: Path | None = None,
     test: str | None = None,
     labels: Labels = None,
+    factors: Factors = None,
     size: Size = None,
     value_range: Range = None,
     resume: bool = False,
@@ -41,6 +51,7 @@ def train(
             out=out,
             test=test,
             labels=labels,
+            factors=factors,
             size=size,
             value_range=value_range,
             resume=resume,

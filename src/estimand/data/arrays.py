@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from estimand.data.images import Images, content_hashes
+from estimand.data.images import Images, Original, content_hashes
 from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
@@ -44,6 +44,11 @@ def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
             for block in stack.blocks():
                 yield from own.apply(value_range.to_uint8(layout.arrange(block)))
 
+    def originals() -> Iterator[Original]:
+        for stack, layout in zip(stacks, layouts, strict=True):
+            axes = "hw" if len(stack.shape) == 3 else "chw" if layout.channels_first else "hwc"
+            yield from (Original(layout.arrange(block), axes) for block in stack.blocks())
+
     names = [str(position) for position in range(len(pixels))]
     notes = preparation.describe_changes(shapes, colour)
     return Images(
@@ -53,6 +58,7 @@ def read_arrays(stacks: Sequence[Stack], request: Request) -> Images:
         notes=tuple(notes),
         origins=np.concatenate(origins) if scaled else None,
         reread=reread if scaled else None,
+        originals=originals,
     )
 
 

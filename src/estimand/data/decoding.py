@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from estimand.data.files import File
 from estimand.data.limits import too_many_pixels
+from estimand.errors import LossyError
 
 # EPS is drawn by running another program, and Pillow only recognises the rest.
 NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
@@ -77,6 +78,19 @@ def decode(image: Image.Image, side: int) -> Image.Image:
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
     return image
+
+
+def decode_losslessly(image: ImageFile.ImageFile, name: str) -> np.ndarray:
+    """Upright uint8 (height, width, channels) of grey, RGB or RGBA, if those can hold it all."""
+    remedy = "Convert it yourself, if that loss is wanted."
+    if is_deep(image):
+        raise LossyError("Reducing the bit depth", f"{name} has more than 8 bits a value", remedy)
+    if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA"):
+        raise LossyError("Converting colours to RGB", f"{name} is {image.mode}", remedy)
+    if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):
+        raise LossyError("Keeping only the first frame", f"{name} is an animation", remedy)
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in GREY_MODES else "RGB"
+    return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(mode)))
 
 
 def decode_deep(image: ImageFile.ImageFile, file: File) -> tuple[np.ndarray, np.ndarray | None]:

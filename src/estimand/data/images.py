@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,13 @@ def content_hashes(pixels: np.ndarray) -> np.ndarray:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+class Original(NamedTuple):
+    """Some images before any conversion, arranged as (n, height, width, channels)."""
+
+    values: np.ndarray
+    axes: str  # Those that one image had in the source: "hw", "hwc" or "chw".
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """Images of one shape, with what is known about each.
@@ -49,6 +56,8 @@ class Images:
         origins: For scaled images, a hash of what each was scaled from. It identifies a training
             image that was brought to the same size by another route.
         reread: Yields each scaled image at the size it was stored at, while the source is open.
+        originals: Yields all the images as they were stored, while the source is open.
+        factors: What each image was made from: floats or text, by the factor's name.
     """
 
     pixels: np.ndarray
@@ -60,6 +69,8 @@ class Images:
     notes: tuple[str, ...] = ()
     origins: np.ndarray | None = None
     reread: Callable[[], Iterator[np.ndarray]] | None = None
+    originals: Callable[[], Iterator[Original]] | None = None
+    factors: dict[str, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -68,14 +79,18 @@ class Images:
         """The images that a slice, a mask or a list of positions picks."""
         rows = np.atleast_1d(np.arange(len(self))[index])
         return replace(
-            self,
+            self.closed(),
             pixels=self.pixels[index if isinstance(index, slice) else rows],
             names=[self.names[row] for row in rows],
             labels=None if self.labels is None else self.labels[rows],
             split=None if self.split is None else self.split[rows],
             origins=None if self.origins is None else self.origins[rows],
-            reread=None,
+            factors=self.factors and {name: cells[rows] for name, cells in self.factors.items()},
         )
+
+    def closed(self) -> "Images":
+        """The same images, with no hold on their source."""
+        return replace(self, reread=None, originals=None) if self.reread or self.originals else self
 
     def at_own_size(self) -> Iterator[np.ndarray]:
         """One image at a time, neither scaled nor cropped if they came from `open_images`."""

@@ -25,7 +25,7 @@ Rows = list[list[str]]
 
 def labels_by_name(path: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The label of each named image ("" if the table has none), and notes on what did not match."""
-    index = _NameIndex(names)
+    index = NameIndex(names)
     readings = [(rows, column) for rows in _readings(path) for column in range(len(rows[0]))]
     rows, column = max(readings, key=lambda reading: index.score(*reading))
     listed = [(row, found) for row in rows if (found := index.find(row[column]))]
@@ -94,12 +94,16 @@ def _header_length(rows: Rows, count: int) -> int:
     return int(any(map(str.isalpha, first[:1])) and (above_numbers or surplus))
 
 
+def table_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 GiB for a table. Use a .npy file.")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return re.sub(r"\Asep=.\s*\n", "", re.sub(r"\r\n?", "\n", text or ""))
+
+
 def _readings(path: Path) -> list[Rows]:
     """The table under each separator that it holds: trimmed, squared off, without blank rows."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 GiB for a table of labels.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    content = re.sub(r"\Asep=.\s*\n", "", text or "")
+    content = table_text(path)
     readings = []
     for separator in [separator for separator in SEPARATORS if separator in content] or ",":
         cells = csv.reader(
@@ -145,7 +149,7 @@ def _refuse_spilled_cells(path: Path, body: Rows, untitled: list[int]) -> None:
         )
 
 
-class _NameIndex:
+class NameIndex:
     """Finds images by name, with or without folders and suffix, in either case and slash."""
 
     def __init__(self, names: Sequence[str]) -> None:

@@ -55,7 +55,7 @@ def load_images(
         InputError: The source is missing, unreadable, ambiguous or past a limit.
     """
     with open_images(source, Request(size, value_range, like), labels) as images:
-        return images if images.reread is None else replace(images, reread=None)
+        return images.closed()
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def open_images(
 
 
 def source_path(source: str | os.PathLike[str]) -> Path:
-    return DEMO if source == "demo" else _existing(source, SOURCES)
+    return DEMO if source == "demo" else existing(source, SOURCES)
 
 
 def source_name(source: ImageSource) -> str:
@@ -89,7 +89,7 @@ def source_name(source: ImageSource) -> str:
     return as_text(name) or "images"
 
 
-def _existing(name: str | os.PathLike[str], wanted: str) -> Path:
+def existing(name: str | os.PathLike[str], wanted: str) -> Path:
     if not (os.fspath(name) and (path := Path(name).expanduser()).exists()):
         raise InputError(f"There is no file or folder {os.fspath(name)!r}. Give {wanted}.")
     return path
@@ -143,14 +143,14 @@ def _stacks_of_file(path: Path, file: File) -> list[Stack]:
 
 def _stacks_in_memory(source: Any) -> list[Stack]:
     if not isinstance(source, list | tuple):
-        return [Stack.of(_as_array(source))]
-    images = list(map(_as_array, source))
+        return [Stack.of(as_array(source))]
+    images = list(map(as_array, source))
     if len({(image.shape, image.dtype) for image in images}) > 1:
         return [Stack.of(image[None], f"image {at}") for at, image in enumerate(images)]
     return [Stack.of(np.asarray(images))]
 
 
-def _as_array(source: Any) -> np.ndarray:
+def as_array(source: Any) -> np.ndarray:
     if isinstance(source, Image.Image):
         source = ImageOps.exif_transpose(source)
         if source.mode not in ("L", "RGB", *DEEP_GREY_MODES):
@@ -192,15 +192,15 @@ def read_labels(
     if not isinstance(source, str | os.PathLike):
         values = source
     else:
-        path = _existing(source, "a CSV, .npy or IDX file of labels")
+        path = existing(source, "a CSV, .npy or IDX file of labels")
         if path.suffix.lower() in (".npy", ".gz") or is_idx(File.at(path)):
             stack = open_stack(File.at(path))
             values = stack.read() if stack.shape else np.empty(())
-        elif _unnamed(names):
+        elif unnamed(names):
             values = labels_in_order(path, len(names))
         else:
             values, notes = labels_by_name(path, names)
-    labels = tidy_labels(_as_array(values))
+    labels = tidy_labels(as_array(values))
     if len(labels) != len(names):
         more = f" ({skipped:,} more were skipped)" if skipped else ""
         raise InputError(
@@ -210,7 +210,7 @@ def read_labels(
     return labels, notes
 
 
-def _unnamed(names: Sequence[str]) -> bool:
+def unnamed(names: Sequence[str]) -> bool:
     """Whether the images are known by position alone: rows of an array, or pages of one TIFF."""
     sources = {re.sub(r"^[0-9]+$|(?<=#)[0-9]+$", "", name) for name in names}
     return len(sources) == 1 and sources.pop()[-1:] in ("", "#")

@@ -12,7 +12,7 @@ from PIL import Image, UnidentifiedImageError
 from estimand.data import decoding
 from estimand.data.files import File
 from estimand.data.folders import read_folder_names
-from estimand.data.images import Images, blocks, content_hashes
+from estimand.data.images import Images, Original, blocks, content_hashes
 from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
@@ -115,6 +115,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         notes=tuple(preparation.describe_changes(shapes, colour)),
         origins=origins,
         reread=None if origins is None else partial(_reread, sound, preparation),
+        originals=partial(_originals, sound),
     )
 
 
@@ -185,6 +186,13 @@ def _reread(surveys: list[_Survey], preparation: Preparation) -> Iterator[np.nda
         return chain([next(found)], found)  # A stack's later pages are decoded as they are needed.
 
     return chain.from_iterable(in_threads(pages, surveys))
+
+
+def _originals(surveys: list[_Survey]) -> Iterator[Original]:
+    for survey in surveys:
+        with decoding.open_picture(survey.file) as image:
+            for _ in decoding.pages(image):
+                yield Original(decoding.decode_losslessly(image, survey.file.name)[None], "hwc")
 
 
 def _origins(surveys: list[_Survey], pixels: np.ndarray) -> np.ndarray | None:

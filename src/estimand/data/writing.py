@@ -2,14 +2,20 @@
 
 import csv
 import io
-from pathlib import Path
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 from PIL import Image
 
+from estimand.data.decoding import picture_suffixes
 from estimand.data.images import Images
 from estimand.errors import InputError
 from estimand.storage import write_atomically
+
+LOSSLESS_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".webp")
 
 
 def check_output(path: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
@@ -28,7 +34,7 @@ def check_output(path: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None
 def write_images(path: Path, pixels: np.ndarray) -> None:
     """Write uint8 images as one .npy file, or as a folder of numbered PNG files."""
     if path.suffix.lower() == ".npy":
-        return _write_array(path, pixels)
+        return write_array(path, pixels)
     path.mkdir(parents=True, exist_ok=True)
     for name in _png_names(len(list(path.iterdir()))):  # Earlier samples would pass for these.
         (path / name).unlink(missing_ok=True)
@@ -38,13 +44,48 @@ def write_images(path: Path, pixels: np.ndarray) -> None:
     return None
 
 
+def check_new_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"The output must be a file; {path} is a folder.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
+
+
+def write_named_images(folder: Path, images: np.ndarray, names: Sequence[str]) -> None:
+    """Fill a new folder, all at once or not at all. A format that is lossy gives way to PNG."""
+    if unsafe := [n for n in names if ".." in (own := PureWindowsPath(n)).parts or own.anchor]:
+        raise InputError(f"The name {unsafe[0]!r} leads out of the folder. Write a .npy file.")
+    (folder := folder.resolve()).parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        for name, image in zip(_lossless_names(names), images, strict=True):
+            path = Path(scratch, "images", name)
+            if path.exists():
+                raise InputError(f"Two images would both be {name!r} here. Write a .npy file.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(path, lossless=True)
+        Path(scratch, "images").replace(folder)
+
+
+def _lossless_names(names: Sequence[str]) -> list[str]:
+    paths = list(map(PurePosixPath, names))
+    stems = Counter(str(path.with_suffix("")).casefold() for path in paths)
+
+    def renamed(path: PurePosixPath) -> str:
+        if (suffix := path.suffix.lower()) in LOSSLESS_SUFFIXES:
+            return str(path)
+        alone = suffix in picture_suffixes() and stems[str(path.with_suffix("")).casefold()] == 1
+        return f"{path.with_suffix('') if alone else path}.png"
+
+    return list(map(renamed, paths))
+
+
 def write_codes(path: Path, codes: np.ndarray, images: Images, width: int = 1) -> None:
     """Write codes as a .npy file, or as a CSV file that also has each image's name and label.
 
     `width` columns belong to each latent.
     """
     if path.suffix.lower() == ".npy":
-        return _write_array(path, codes)
+        return write_array(path, codes)
     text = {"name": images.names} | ({} if images.labels is None else {"label": images.labels})
     with write_atomically(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as stream:
         table = csv.writer(stream)
@@ -60,7 +101,7 @@ def _png_names(count: int) -> list[str]:
     return [f"sample-{number:0{digits}}.png" for number in range(count)]
 
 
-def _write_array(path: Path, array: np.ndarray) -> None:
+def write_array(path: Path, array: np.ndarray) -> None:
     with write_atomically(path) as file:
         np.save(file, array)
 

@@ -34,15 +34,19 @@ def check_shape(name: str, shape: tuple[int, ...], least: int = 2) -> None:
 def checked(name: str, features: ArrayLike, least: int = 2) -> np.ndarray:
     features = np.asarray(features)
     check_shape(name, features.shape, least)
+    return finite_numbers(f"{name} features", features)
+
+
+def finite_numbers(name: str, features: np.ndarray) -> np.ndarray:
     if not np.can_cast(features.dtype, float, "same_kind"):
-        raise InputError(f"The {name} features must be real numbers; got {features.dtype}.")
+        raise InputError(f"The {name} must be real numbers; got {features.dtype}.")
     if features.dtype.kind not in "iuf":  # Booleans, or bfloat16.
         features = features.astype(np.float32)
     for block in blocks(features):
         if not -MAX_VALUE < float(block.min()) <= float(block.max()) < MAX_VALUE:
             row = np.flatnonzero(~(np.abs(features.astype(float)) < MAX_VALUE).all(axis=1))[0]
             raise InputError(
-                f"The {name} features must be finite and under {MAX_VALUE:.0e}, but row {row} "
+                f"The {name} must be finite and under {MAX_VALUE:.0e}, but row {row} "
                 "(from 0) is not. Look for NaN in whatever made them."
             )
     return features

@@ -35,6 +35,7 @@ class Bound:
     warm_up: float = 0.1
     estimator: Callable[[Array], Estimator] | None = None
     regularisers: tuple[Regulariser, ...] = ()
+    first_weight: float = 0.1
 
     def start(self, vae: LatentModel) -> Any:
         """The estimator's first state, which is None unless it learns."""
@@ -72,7 +73,7 @@ class Bound:
         labels: Any = None,
         key: Any = None,
     ) -> Terms:
-        warmth = jnp.minimum(1, 0.1 + 0.9 * progress / self.warm_up)
+        warmth = 1 + (self.first_weight - 1) * jnp.maximum(0, 1 - progress / self.warm_up)
         if self.estimator:
             return self._discrete(g, vae, images, self.beta * warmth)
         posterior = vae.posterior(images)

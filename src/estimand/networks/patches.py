@@ -28,7 +28,7 @@ class PatchEncoder(eqx.Module):
 
     def __call__(self, images: Array) -> Array:
         fixed = jax.lax.stop_gradient((self.analysis, self.whitening))
-        means = (_cut(images, self.side, jnp) @ fixed[0]).reshape(len(images), -1) @ fixed[1]
+        means = (cut(images, self.side, jnp) @ fixed[0]).reshape(len(images), -1) @ fixed[1]
         cells = self.network(images).reshape(len(images), -1, 2, self.analysis.shape[1])
         shifts, log_scales = (part.reshape(means.shape) for part in jnp.unstack(cells, axis=2))
         return jnp.concatenate([means + shifts, self.log_scales[None] + log_scales], axis=1)
@@ -43,16 +43,9 @@ class PatchDecoder(eqx.Module):
 
     def __call__(self, codes: Array) -> Array:
         synthesis, colouring = jax.lax.stop_gradient((self.synthesis, self.colouring))
-        (height, width, channels), side = self.shape, self.side
-        rows, columns = math.ceil(height / side), math.ceil(width / side)
         coefficients = codes @ colouring
-        locations = (
-            (coefficients.reshape(-1, len(synthesis)) @ synthesis)
-            .reshape(len(codes), rows, columns, channels, side, side)
-            .transpose(0, 3, 1, 4, 2, 5)
-            .reshape(len(codes), channels, rows * side, columns * side)[..., :height, :width]
-            .reshape(len(codes), channels, -1)
-        )
+        patches = coefficients.reshape(-1, len(synthesis)) @ synthesis
+        locations, channels = paste(patches, self.side, self.shape), self.shape[2]
         planes = self.network(coefficients)
         return planes + jnp.pad(locations, ((0, 0), (0, planes.shape[1] - channels), (0, 0)))
 
@@ -62,7 +55,7 @@ def with_principal_patches(
 ) -> tuple[PatchEncoder, PatchDecoder]:
     """Add the path to both networks. The encoder is given centred `images` over `spread`."""
     images = images / np.float32(spread)
-    patches = _cut(images, side, np)
+    patches = cut(images, side, np)
     cells = len(patches) // len(images)
     variances, directions = np.linalg.eigh((patches.T @ patches).astype(float) / len(patches))
     kept = latents // cells
@@ -90,7 +83,7 @@ def _correlation(images: np.ndarray, side: int, analysis: np.ndarray, latents: i
     """Between all the cells' coefficients. Few images lean on moved copies of themselves."""
 
     def of(views: Iterable[np.ndarray]) -> np.ndarray:
-        coefficients = np.concatenate([_cut(view, side, np) @ analysis for view in views])
+        coefficients = np.concatenate([cut(view, side, np) @ analysis for view in views])
         coefficients = coefficients.reshape(-1, latents)
         return (coefficients.T @ coefficients).astype(float) / len(coefficients)
 
@@ -114,9 +107,18 @@ def _moved_copies(images: np.ndarray) -> Iterator[np.ndarray]:
         yield images[:, rows][:, :, columns[:: rng.choice([-1, 1])]]
 
 
-def _cut(images: Any, side: int, numpy: Any) -> Any:
+def cut(images: Any, side: int, numpy: Any) -> Any:
     """(n, height, width, channels) to (n * cells, channels * side * side), padded with zeros."""
     count, height, width, channels = images.shape
     padded = numpy.pad(images, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
     grid = padded.reshape(count, padded.shape[1] // side, side, -1, side, channels)
     return grid.transpose(0, 1, 3, 5, 2, 4).reshape(-1, channels * side * side)
+
+
+def paste(patches: Any, side: int, shape: tuple[int, int, int]) -> Any:
+    """Undo `cut`, to planes of shape (n, channels, height * width)."""
+    height, width, channels = shape
+    rows, columns = math.ceil(height / side), math.ceil(width / side)
+    grid = patches.reshape(-1, rows, columns, channels, side, side).transpose(0, 3, 1, 4, 2, 5)
+    whole = grid.reshape(-1, channels, rows * side, columns * side)
+    return whole[..., :height, :width].reshape(-1, channels, height * width)

@@ -8,13 +8,16 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from estimand.estimate import Estimate
 from estimand.report.pictures import Picture
 
 # The ten strong colours, and then their pale twins. The greys are kept for the unlabelled.
 _PAIRS = [to_hex(colormaps["tab20"](at)) for at in range(20) if at not in (14, 15)]
 COLOURS = [*_PAIRS[::2], "#222222", *_PAIRS[1::2]]
 GREY = "#c4c4c4"
+Curve = Mapping[int, Estimate]
 
 
 def line_chart(
@@ -38,6 +41,57 @@ def line_chart(
         _skip_the_start(axes, np.array(list(lines.values())))
     legend = [(colour, name) for name, colour in colours.items()]
     return _picture(figure, ", ".join(panels), legend)
+
+
+def error_chart(
+    x_name: str,
+    panels: Mapping[str, Mapping[str, Curve]],
+    *,
+    mark: float | None = None,
+    log: bool = False,
+) -> Picture:
+    """Like `line_chart`, for estimates at whole numbers. Every panel has the same lines."""
+    figure = Figure((9.6, 2.8), layout="constrained")
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, lines) in zip(grid, panels.items(), strict=True):
+        for colour, curve in zip(COLOURS, lines.values(), strict=False):
+            values, errors = zip(
+                *((at.value, at.stderr or 0) for at in curve.values()), strict=True
+            )
+            axes.errorbar(list(curve), values, errors, color=colour, marker=".")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        if log:
+            axes.set_xscale("log")
+            axes.set_xticks(list(curve), [f"{x:,}" for x in curve])
+        if mark is not None:
+            axes.axvline(mark, color="#555555", linestyle=":")
+        axes.set_xlabel(x_name)
+        tidy(axes, title)
+    legend = list(zip(COLOURS, lines, strict=False)) if len(lines) > 1 else []
+    return _picture(figure, ", ".join(panels), legend)
+
+
+def matrix_chart(
+    rows: Sequence[str], columns: Sequence[str], panels: Mapping[str, np.ndarray]
+) -> Picture:
+    """Matrices of values from 0 to 1, one above another."""
+    figure = Figure((9.6, len(panels) * (0.8 + 0.32 * len(rows))), layout="constrained")
+    grid = figure.subplots(len(panels), squeeze=False)[:, 0]
+    for axes, (title, matrix) in zip(grid, panels.items(), strict=True):
+        axes.imshow(matrix, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for row, column in np.argwhere(matrix >= 0.05):
+            colour, text = (
+                "white" if matrix[row, column] > 0.6 else "black",
+                f"{matrix[row, column]:.2f}",
+            )
+            axes.text(column, row, text.lstrip("0"), color=colour, ha="center", va="center", size=8)
+        for axis, names, most in (
+            (axes.xaxis, columns, 120 // len(columns)),
+            (axes.yaxis, rows, 24),
+        ):
+            axis.set_ticks(range(len(names)), [x[:most] for x in names], parse_math=False, size=8)
+        axes.set_title(title, loc="left", fontsize=11)
+    return _picture(figure, ", ".join(panels), [])
 
 
 def scatter_chart(points: np.ndarray, labels: np.ndarray | None) -> Picture:

@@ -10,6 +10,8 @@ from estimand.data import Images, ImageSource, load_images
 from estimand.data.images import content_hashes
 from estimand.data.load import source_name
 from estimand.data.splits import split_images
+from estimand.data.tables import TableSource, with_factors
+from estimand.errors import InputError
 from estimand.runs.recipe import Recipe
 
 
@@ -52,9 +54,19 @@ class Dataset:
         return recipe.class_numbers(self.images.labels)
 
 
-def gather(source: ImageSource, test_source: ImageSource | None, **options: Any) -> Dataset:
+def gather(
+    source: ImageSource,
+    test_source: ImageSource | None,
+    factors: TableSource | None = None,
+    **options: Any,
+) -> Dataset:
     """Load and split the images. `options` are those of `load_images`."""
-    images = load_images(source, **options)
+    if factors is not None and test_source is not None:
+        raise InputError(
+            "Factors are scored on the held-out images, and those of --test have none. Leave "
+            "--test out, or pass the test images and their --factors to evaluate afterwards."
+        )
+    images = with_factors(load_images(source, **options), factors)
     hashes = content_hashes(images.pixels)
     given = np.full(len(images), "train") if images.split is None else images.split
     if not (given == "train").any():  # A slice of a set may hold its test images alone.

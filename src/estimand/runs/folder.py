@@ -15,7 +15,7 @@ from estimand.storage.files import must_be_whole
 from estimand.storage.folders import read_manifest
 from estimand.training.history import History
 
-FORMAT, FORMAT_VERSION = "estimand run", 3
+FORMAT, FORMAT_VERSION = "estimand run", 4
 MANIFEST = "run.json"
 CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-2.safetensors")  # One for each stage.
 WEIGHTS = "weights.safetensors"  # Written once training is over, so it marks a finished run.

@@ -7,6 +7,7 @@ import numpy as np
 
 from estimand.data import Images, Preparation
 from estimand.data.images import content_hashes
+from estimand.data.tables import column_of
 from estimand.estimate import Estimate
 from estimand.metrics.copying import LEAST_TO_TRAIN, copied_images
 from estimand.models.latent import LatentModel
@@ -48,6 +49,10 @@ class HeldOut:
             "yardsticks": {name: asdict(figure) for name, figure in self.yardsticks.items()},
             **{name: values.tolist() for name, values in labels.items() if values is not None},
         }
+        if factors := self.images.factors:  # As text, since JSON has no NaN.
+            record["factors"] = {
+                name: cells.astype(str).tolist() for name, cells in factors.items()
+            }
         arrays = {"pixels": self.images.pixels, "seen": self.seen, "codes": self.training_codes}
         arrays |= {} if self.closest is None else {"closest": self.closest}
         write_arrays(folder / HELD_OUT, arrays, record)
@@ -60,7 +65,10 @@ class HeldOut:
                 np.array(record[name]) if name in record else None
                 for name in ("labels", "training_labels")
             )
-            images = Images(arrays["pixels"], record["names"], preparation, labels)
+            factors = {name: column_of(cells) for name, cells in record.get("factors", {}).items()}
+            images = Images(
+                arrays["pixels"], record["names"], preparation, labels, factors=factors or None
+            )
             yardsticks = {name: Estimate(**figure) for name, figure in record["yardsticks"].items()}
             seen, codes, closest = arrays["seen"], arrays["codes"], arrays.get("closest")
             return cls(images, seen, yardsticks, codes, training_labels, closest)

@@ -13,8 +13,10 @@ from estimand.estimate import Results
 from estimand.report.charts import line_chart, scatter_chart
 from estimand.report.page import Page, Section, Table, recipe_section
 from estimand.report.pictures import image_grid
+from estimand.representation.reporting import latent_sections, uncharted
 from estimand.runs.families import family_of
 from estimand.runs.held_out import MAP_POINTS, HeldOut
+from estimand.runs.representation import traversals
 from estimand.runs.settings import DISCRETE
 from estimand.runs.verdict import verdict
 from estimand.scores.reporting import score_sections
@@ -25,6 +27,13 @@ DISCRETE_CODES = (
     "Its codes are discrete. Samples and figures use true draws of them; reconstructions, "
     "interpolations and the map use their probabilities."
 )
+FORMATS = {
+    "compressed": "estimand compress",
+    "png": "PNG",
+    "webp": "WebP",
+    "bz2": "bz2",
+    "xz": "xz",
+}
 MEANINGS = {
     "nll": "Negative log-likelihood, by importance sampling. The true value is lower.",
     "bits_per_dim": "The same, in bits for each value of each pixel.",
@@ -66,6 +75,8 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
     recipe = results.recipe
     size = "\u00d7".join(map(str, shown.pixels.shape[1:3]))
     scored, closest = recipe.get("sample_metrics"), model.held_out.closest
+    judged = recipe.get("latent_metrics")
+    traversable = recipe["model"] not in DISCRETE and len(shown) > 1
     Page(
         title=f"A model of {recipe['name']}",
         subtitle=(
@@ -84,8 +95,14 @@ def write_report(path: Path, model: Model, images: Images, results: Results) -> 
             _curves(model.history, family_of(recipe["model"]).curves),
             _code_map(codes, shown.labels, model.held_out, bool(recipe.get("classes"))),
             *([_manifold(model, codes, columns)] if codes.shape[1] == 2 else []),
+            *([traversals(model.decode, codes, columns)] if traversable else []),
+            *(latent_sections(results, judged) if judged else []),
+            *([_compression(results)] if "compressed_images" in recipe else []),
             _figures(results),
-            recipe_section(recipe, "All that it takes to repeat this run."),
+            recipe_section(
+                recipe | {"latent_metrics": judged and uncharted(judged)},
+                "All that it takes to repeat this run.",
+            ),
         ],
     ).write(path)
 
@@ -213,6 +230,17 @@ def _two_dimensions(codes: np.ndarray) -> tuple[np.ndarray, str]:
     layout = TSNE(perplexity=min(30, math.sqrt(len(codes))), max_iter=500, random_state=0)
     method = "laid out by t-SNE, which keeps neighbours together but distorts larger distances"
     return layout.fit_transform(centred), method
+
+
+def _compression(results: Results) -> Section:
+    rows = [[name, results[f"{kind}_bits_per_dim"].digits] for kind, name in FORMATS.items()]
+    return Section(
+        "Lossless compression",
+        f"The size of real files of {results.recipe['compressed_images']:,} evaluation images. PNG "
+        "and WebP take a file for each image, and the others one for all. The model's own weights "
+        "are not counted, and its fixed start-up cost weighs less on more images.",
+        table=Table(["Format", "Bits for each pixel value"], rows),
+    )
 
 
 def _figures(results: Results) -> Section:

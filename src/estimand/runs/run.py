@@ -10,23 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimand.data import Images, ImageSource, Preparation, load_images
-from estimand.data.images import content_hashes
 from estimand.data.labels import tidy_labels
 from estimand.data.load import LabelSource
+from estimand.data.tables import TableSource, with_factors
 from estimand.errors import InputError, check_seed, check_whole
-from estimand.estimate import Estimate, Results
+from estimand.estimate import Results
 from estimand.models.latent import LatentModel
 from estimand.models.structured_priors import WithCategory
 from estimand.runs import codes as coding
+from estimand.runs import compressing
 from estimand.runs import folder as files
 from estimand.runs.control import attribute_direction, find_label, single
+from estimand.runs.evaluation import measure, unseen_images
 from estimand.runs.families import family_of
 from estimand.runs.family import Own
 from estimand.runs.folder import Manifest
 from estimand.runs.held_out import HeldOut
-from estimand.runs.sampling import sample_images, score_samples
+from estimand.runs.sampling import sample_images
 from estimand.runs.settings import Effort
-from estimand.runs.verdict import verdict, warnings
+from estimand.runs.verdict import verdict
 from estimand.storage import read_json, write_arrays, write_json
 from estimand.storage.files import must_be_whole
 from estimand.storage.folders import is_vacant, sole_writer
@@ -157,6 +159,7 @@ class Run:
         images: ImageSource | None = None,
         *,
         labels: LabelSource | None = None,
+        factors: TableSource | None = None,
         value_range: tuple[float, float] | None = None,
         nll_samples: int = 1000,
         nll_images: int | None = None,
@@ -175,47 +178,59 @@ class Run:
         `report`, a page is written there. The run's folder is left as it is.
         """
         effort = Effort(nll_samples, nll_images, ais, ais_steps, ais_images)
-        recipe, data = self.manifest.recipe, self.manifest.data
         check_seed(seed)
-        if images is None:
-            if labels is not None or value_range is not None:
-                raise InputError("Labels and a range describe new images. Give the images too.")
-            chosen, notes, unseen = self.held_out.images, data.notes, True
-        else:
-            chosen, notes, unseen = self._unseen(
-                self.prepare(images, labels=labels, value_range=value_range)
+        chosen, notes, unseen = self.held_out.images, self.manifest.data.notes, True
+        if images is not None:
+            new = self.prepare(images, labels=labels, value_range=value_range)
+            chosen, notes, unseen = unseen_images(with_factors(new, factors), self.held_out.seen)
+        elif any(given is not None for given in (labels, factors, value_range)):
+            raise InputError(
+                "Labels, factors and a range describe new images. Give the images too."
             )
-        own = family_of(recipe.model).measure(self.model, recipe, chosen, effort, seed, progress)
-        samples = score_samples(self.model, chosen, seed, recipe.pixel_noise(False))
-        figures = (
-            own.figures | samples.figures | (self.held_out.yardsticks if images is None else {})
+        yardsticks = self.held_out.yardsticks if images is None else {}
+        results = measure(
+            self.model, self.manifest, self.history, chosen, yardsticks, effort, seed, progress
         )
-        figures["train_seconds"] = Estimate(self.history.seconds, None, "s")
-        facts = {name: value for name, value in asdict(data).items() if name != "notes"}
-        results = Results(
-            figures,
-            {
-                **recipe.to_json(),
-                **facts,
-                "evaluated_images": len(chosen),
-                "evaluation_seed": int(seed),
-                **own.recipe,
-                **samples.recipe,
-                "binary": chosen.binary,
-                "held_out": unseen,
-                "steps": self.history.step,
-                "preparation": asdict(self.preparation),
-                "versions": self.manifest.versions,
-            },
-            [
-                *warnings(figures, recipe, self.history, data.train_images, len(chosen)),
-                *samples.warnings,
-                *notes,
-            ],
-        )
+        results.recipe["held_out"] = unseen
+        results.warnings.extend(notes)
         if report is not None:
             self._write_report(Path(report).expanduser(), chosen, results)
         return results
+
+    def compress(
+        self,
+        images: ImageSource,
+        out: PathLike,
+        *,
+        value_range: tuple[float, float] | None = None,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> Results:
+        """Write `images` to one file, without loss, and return its size beside other formats'.
+
+        Images that this model could take only after a lossy conversion are refused.
+        """
+        path, recipe = Path(out).expanduser(), self.manifest.recipe
+        return compressing.compress(
+            self.model, recipe, self.preparation, images, path, value_range, overwrite, progress
+        )
+
+    def decompress(
+        self,
+        file: PathLike,
+        out: PathLike | None = None,
+        *,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> Images:
+        """The pixels and names that `compress` stored in `file`.
+
+        `out` is a .npy file, which gets the source's own array, or a new folder for image files.
+        """
+        path, target = Path(file).expanduser(), None if out is None else Path(out).expanduser()
+        return compressing.decompress(
+            self.model, self.manifest.recipe, path, target, overwrite, progress
+        )
 
     def save(self, folder: PathLike) -> None:
         """Write the run to a new folder, from which `load` reopens it."""
@@ -241,25 +256,6 @@ class Run:
         from estimand.runs.reporting import write_report  # Matplotlib is slow to import.
 
         write_report(path, self, images, results)
-
-    def _unseen(self, images: Images) -> tuple[Images, list[str], bool]:
-        """The images to evaluate on, notes on them, and whether they are new to the model."""
-        seen = np.isin(content_hashes(images.pixels), self.held_out.seen)
-        if images.origins is not None:
-            seen |= np.isin(images.origins, self.held_out.seen)
-        if seen.all():
-            note = (
-                f"All {len(images):,} images were used in training, so these figures flatter the "
-                "model. Evaluate on other images, or on none to use the run's held-out ones."
-            )
-            return images, [note, *images.warnings], False
-        if seen.any():
-            note = (
-                f"{seen.sum():,} of the {len(images):,} images were used in training, "
-                "and were left out."
-            )
-            return images[~seen], [note, *images.warnings], True
-        return images, images.warnings, True
 
 
 def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Run:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from estimand.data import ImageSource
 from estimand.data.load import LabelSource
+from estimand.data.tables import TableSource
 from estimand.errors import InputError
 from estimand.metrics.vectors import checked
 from estimand.models.latent import LatentModel
@@ -50,6 +51,7 @@ def train(
     epochs: float | None = None,
     test: ImageSource | None = None,
     labels: LabelSource | None = None,
+    factors: TableSource | None = None,
     size: int | tuple[int, int] | None = None,
     value_range: tuple[float, float] | None = None,
     seed: int | None = None,
@@ -93,6 +95,7 @@ def train(
         minutes: The time for training, compilation included. By default 0.6 to 5, by the data.
         epochs: Passes over the training images, in place of `minutes`. Repeatable from `seed`.
         test: The images to evaluate on. By default the source's own, or else a tenth of it.
+        factors: What each image was made from. They score the codes, and never train the model.
         resume: Go on with the run in `out`. Settings that are left out keep their stored values.
         prior: A name. For "aae", also draws of any prior, as an array of shape (n, latents).
         encoder: Your own Equinox module, from an image to its posterior's parameters.
@@ -114,7 +117,9 @@ def train(
     if not stored:
         settings.with_model_defaults()  # Refuses a mismatch before the images are read.
     like = stored.preparation if stored else None
-    dataset = gather(images, test, labels=labels, size=size, value_range=value_range, like=like)
+    dataset = gather(
+        images, test, factors, labels=labels, size=size, value_range=value_range, like=like
+    )
     if stored:
         check_same_run(stored, settings, dataset, size)
     manifest = stored or _new_manifest(settings, dataset, own)

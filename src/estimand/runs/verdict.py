@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from estimand.estimate import Estimate, Results
+from estimand.representation import verdict as codes
 from estimand.runs.families import family_of
 from estimand.runs.held_out import COPY_SAMPLES
 from estimand.runs.recipe import Recipe
@@ -44,7 +45,9 @@ def verdict(results: Results, history: History) -> list[str]:
     own = family_of(results.recipe["model"]).verdict(results)
     quality = samples.verdict(results) if "kernel" in results else []
     lead = int("bits_per_dim" in results)
-    return [*own[:lead], *quality, *own[lead:], _outlook(results, history)]
+    scored = results.recipe.get("latent_metrics")
+    use = codes.verdict(results, scored) if scored else []
+    return [*own[:lead], *quality, *own[lead:], *use, _outlook(results, history)]
 
 
 def _outlook(results: Results, history: History) -> str:

@@ -48,7 +48,7 @@ def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, cou
     """For a training set of `count` images."""
     beta = 1.0 if recipe.model == "beta-tc-vae" else recipe.beta
     own = _regularisers(recipe, math.prod(vae.shape), count)
-    bound = judge = Bound(recipe.bound_samples, beta, recipe.warm_up, regularisers=own)
+    bound = judge = Bound(recipe.bound_samples, beta, recipe.warm_up, None, own, recipe.first_weight)
     if recipe.estimator:
         bound = replace(bound, estimator=code_estimator(recipe.estimator, vae.shape, recipe.seed))
         judge = replace(bound, estimator=lambda image: Score())  # True draws, and one run.

@@ -35,7 +35,8 @@ class VaeRecipe(Recipe):
     categories: int | None = None
     estimator: str | None = None
     layers: int | None = None  # Nor has version 2 this,
-    gamma: float | None = None  # nor version 3 this.
+    gamma: float | None = None  # nor version 3 these.
+    first_weight: float = 0.1
 
     @property
     def decodes(self) -> int:

@@ -1,0 +1,1 @@
+"""Scores of a representation. Each takes rows that are already in random order."""

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import estimand as es
+from estimand.data.tables import read_codes, read_columns
+
+CODES = np.random.default_rng(0).normal(size=(12, 3)).round(3)
+KINDS = np.array(["cat", "dog", "sea bird"] * 4)
+NAMES = [f"{at}.png" for at in range(12)]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def labels(source, names=None):
+    return read_columns(source, "labels", 12, names, "codes")[0]
+
+
+@given(
+    arrays(float, (6, 3), elements=st.floats(-99, 99).map(lambda x: round(x, 2) + 0.125)),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ",")]),
+    st.sampled_from([False, True, ["a", "b", "y"]]),
+    st.booleans(),
+    st.sampled_from(["", "My codes\n\n", "Run 7, June{0}{0}\n{0}{0}\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_codes_survive_any_spreadsheet(tmp_path_factory, codes, marks, header, index, title, code):
+    index = index and bool(header)
+    text = pd.DataFrame(codes).to_csv(sep=marks[0], decimal=marks[1], header=header, index=index)
+    path = tmp_path_factory.mktemp("codes") / "codes.csv"
+    text = title.format(marks[0]) + text + marks[0] * 2 + "\n\n"
+    path.write_bytes(text.replace("\n", "\r\n").encode(code))
+    np.testing.assert_allclose(read_codes(path).values, codes)
+
+
+def test_codes_come_from_savetxt_archives_and_encode(tmp_path):
+    np.savetxt(tmp_path / "a.txt", CODES, header="p q r")
+    np.savez(tmp_path / "a.npz", codes=CODES, labels=KINDS, images=np.zeros((12, 2, 2)))
+    frame = pd.DataFrame({"name": NAMES, "label": KINDS} | dict(zip("pqr", CODES.T, strict=True)))
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for source in (tmp_path / "a.txt", tmp_path / "a.npz", frame, tmp_path / "a.csv"):
+        np.testing.assert_allclose((found := read_codes(source)).values, CODES)
+    assert found.names == NAMES
+    assert list(found.labels["label"]) == list(labels(tmp_path / "a.npz")["label"]) == list(KINDS)
+
+
+@pytest.mark.parametrize("above", ["", "label\n", "species\n", "Survey\n\nspecies\n"])
+def test_a_column_of_words_has_any_heading_or_none(saved, above):
+    (found,) = labels(saved(above + "\n".join(KINDS) + "\n\n")).values()
+    assert list(found) == list(KINDS)
+
+
+@pytest.mark.parametrize("gap", ["", '""', "NA"])
+@pytest.mark.parametrize("at", [0, 5, 11])
+def test_an_empty_row_is_a_missing_label_if_the_count_needs_it(saved, gap, at):
+    cells = [gap if row == at else str(row % 3) for row in range(12)]
+    found = labels(saved("digit\n" + "\n".join(cells) + "\n"))["digit"]
+    np.testing.assert_array_equal(found, np.where(np.arange(12) == at, np.nan, np.arange(12) % 3))
+
+
+def test_rows_are_matched_by_name_where_both_sides_have_names(saved):
+    frame = pd.DataFrame({"kind": KINDS, "file": NAMES, "size": CODES[:, 0]})[::-1][1:]
+    path = saved(frame.to_csv(sep=";", decimal=",", index=False))
+    found, notes = read_columns(path, "labels", 12, NAMES, "codes")
+    assert list(found["kind"]) == [*KINDS[:11], ""]
+    np.testing.assert_array_equal(found["size"], [*CODES[:11, 0], np.nan])
+    assert "11.png" in notes[0]
+
+
+def test_mistakes_are_named(saved):
+    backwards = pd.DataFrame({"label": KINDS})[::-1]
+    for read, message in (
+        (lambda: labels(KINDS[:9]), "9 rows of labels for 12 codes"),
+        (lambda: labels(saved("kind\n" + "cat\ndog\n" * 7)), "14 rows of labels for 12"),
+        (lambda: labels(saved("0\n1\n" * 6 + "0\n")), "13 rows of labels for 12"),
+        (lambda: labels(saved(backwards.to_csv())), "out of order"),
+        (lambda: labels({"id": range(1, 13), "y": KINDS}, list(map(str, range(12)))), "from 1"),
+        (lambda: read_codes(saved("a,b\n1.5,2\n1.5,oops\n3.5,4\n5.5,6\n")), "'b' holds 'oops'"),
+        (lambda: read_codes(saved("\n\n")), "empty"),
+        (lambda: read_codes("nowhere.npy"), "no file"),
+    ):
+        with pytest.raises(es.InputError, match=message):
+            read()
