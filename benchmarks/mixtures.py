@@ -19,7 +19,9 @@ def separated_mixture(rng):
     while len(means) < count:
         mean, reach = rng.normal(size=width) * reach, 1.02 * reach
         own = shapes[len(means)]
-        if all(_apart(mean - other, own, shape) for other, shape in zip(means, shapes, strict=False)):
+        if all(
+            _apart(mean - other, own, shape) for other, shape in zip(means, shapes, strict=False)
+        ):
             means.append(mean)
     parts = zip(means, shapes, sizes, strict=True)
     points = np.vstack([m + rng.normal(size=(n, width)) @ shape.T for m, shape, n in parts])

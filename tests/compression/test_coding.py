@@ -101,7 +101,9 @@ def test_the_exact_model_is_the_model_and_gives_the_images_back(kind, rng):
     coder, planes = Coder.on_noise(2), to_planes(pixels) // (255 // (tables.levels - 1))
     for channel in range(pixels.shape[3]):
         coder.push(tables.channel(tables.decode(bins), planes[:, :channel]), planes[:, channel])
-    assert 32 * len(coder.words) == pytest.approx(-float(log_p.sum()) / math.log(2), rel=0.02, abs=96)
+    assert 32 * len(coder.words) == pytest.approx(
+        -float(log_p.sum()) / math.log(2), rel=0.02, abs=96
+    )
 
     back = np.empty_like(pixels)
     bits_back.decode(tables, bits_back.encode(tables, pixels, float), back, float)

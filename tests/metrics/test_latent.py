@@ -55,7 +55,9 @@ def halves(codes, truth):
 @pytest.mark.parametrize("kind", CODES)
 def test_each_score_gives_the_known_answer(kind, rng):
     codes = CODES[kind]
-    found = information.information_scores(codes, FACTORS) | prediction.dci_scores(codes, FACTORS, 0)
+    found = information.information_scores(codes, FACTORS) | prediction.dci_scores(
+        codes, FACTORS, 0
+    )
     found |= {
         "sap": prediction.sap(codes, FACTORS, found["information"], 0).value,
         "sap_r2": prediction.sap_r2(codes, FACTORS),
@@ -125,7 +127,9 @@ def test_separated_clusters_are_counted(count, width, rng):
     means[:, :2] = 9 * np.transpose(np.divmod(np.arange(count), 3))
     points = np.repeat(means, rng.integers(30, 90, count), axis=0)
     points += rng.normal(size=points.shape) * rng.uniform(0.4, 1.2, width)
-    assert separated_groups(points @ special_ortho_group.rvs(width, random_state=0), 0).value == count
+    assert (
+        separated_groups(points @ special_ortho_group.rvs(width, random_state=0), 0).value == count
+    )
 
 
 @pytest.mark.parametrize("kind", ["normal", "uniform", "exponential"])

@@ -14,7 +14,7 @@ def batch(rng, correlation, count=2000):
     shared = correlation / 0.64
     means = rng.multivariate_normal([0, 0], 0.64 * np.array([[1, shared], [shared, 1]]), count)
     codes = means + 0.6 * rng.normal(size=means.shape)
-    return Encoded(Normal(np.float32(means), 0.6), np.float32(codes)[None], None, 1.0)
+    return Encoded(Normal(np.float32(means), 0.6), np.float32(codes)[None], None)
 
 
 @pytest.mark.parametrize("correlation", [0, 0.6])

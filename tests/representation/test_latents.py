@@ -44,7 +44,9 @@ def test_a_run_has_the_same_figures_beside_pixels_and_pca(trained):
     for name, figure in es.latents(trained.encode(images), images.labels).items():
         assert trained.results[name] == figure
     assert {"pixel_probe_accuracy", "pca_knn_accuracy"} < set(trained.results)
-    assert trained.results["compressed_bits_per_dim"].value < trained.results["xz_bits_per_dim"].value
+    assert (
+        trained.results["compressed_bits_per_dim"].value < trained.results["xz_bits_per_dim"].value
+    )
     page = (trained.path / "report.html").read_text()
     assert all(text in page for text in ("Traversals", "raw pixels", "Lossless compression"))
 

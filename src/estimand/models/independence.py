@@ -33,7 +33,7 @@ class TotalCorrelation:
         log_q = jax.vmap(batch.posterior.log_prob)(codes[:, None]).transpose(2, 0, 1)
         together = jax.nn.logsumexp(log_q.sum(axis=0) + log_shares, axis=1)
         apart = jax.nn.logsumexp(log_q + log_shares[None], axis=2).sum(axis=0)
-        return self.weight * batch.warmth * jnp.mean(together - apart)
+        return self.weight * jnp.mean(together - apart)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class TellShuffled:
     critic: Callable[[Array], Array]
 
     def __call__(self, model: LatentModel, batch: Encoded, key: Array) -> Array:
-        return self.weight * batch.warmth * self.critic(batch.codes[0]).mean()
+        return self.weight * self.critic(batch.codes[0]).mean()
 
     def critic_loss(self, codes: Array, key: Array) -> Array:
         """It learns to tell true codes from those whose latents each come from another image."""
@@ -62,4 +62,4 @@ class Decorrelate:
         means = batch.posterior.mean
         centred = means - means.mean(axis=0, keepdims=True)
         excess = centred.T @ centred / len(means) + jnp.diag(batch.posterior.variance.mean(0) - 1)
-        return self.weight * batch.warmth * jnp.sum(excess**2)
+        return self.weight * jnp.sum(excess**2)

@@ -23,8 +23,9 @@ Figures = dict[str, Array]
 class Bound:
     """The negative ELBO or, with several samples, the importance-weighted bound (IWAE).
 
-    `beta` weighs the rate against the distortion. The weight grows to it from a tenth over the
-    first `warm_up` share of training, which keeps the code from being given up too early.
+    `beta` weighs the rate against the distortion. Over the first `warm_up` share of training, the
+    weight goes to it from `first_weight` times as much. A low start keeps the code from being given
+    up too early. A high one brings the latents into use one at a time.
 
     Discrete codes need `estimator`, which gives the one for an image's code. Continuous ones may
     have `regularisers`.
@@ -73,12 +74,13 @@ class Bound:
         labels: Any = None,
         key: Any = None,
     ) -> Terms:
-        warmth = 1 + (self.first_weight - 1) * jnp.maximum(0, 1 - progress / self.warm_up)
+        left = jnp.maximum(0, 1 - progress / self.warm_up)
+        weight = self.beta * (1 + (self.first_weight - 1) * left)
         if self.estimator:
-            return self._discrete(g, vae, images, self.beta * warmth)
+            return self._discrete(g, vae, images, weight)
         posterior = vae.posterior(images)
-        codes, terms = self._pathwise(g, vae, images, posterior, self.beta * warmth)
-        batch = Encoded(posterior, codes, labels, warmth)
+        codes, terms = self._pathwise(g, vae, images, posterior, weight)
+        batch = Encoded(posterior, codes, labels)
         for at, regulariser in enumerate(self.regularisers):
             g.cost(f"regulariser {at}", len(images) * regulariser(vae, batch, key))
         return terms

@@ -20,7 +20,6 @@ class Encoded(NamedTuple):
     posterior: Distribution
     codes: Array  # Draws of it, of shape (samples, n, latents).
     labels: Array  # -1 is unknown.
-    warmth: Array  # It grows to 1 early in training.
 
 
 Regulariser = Callable[[LatentModel, Encoded, Array], Array]

@@ -42,7 +42,8 @@ MODELS = {
     "aae": Variant("aae", {}),
 }
 DISCRETE = ("bernoulli-vae", "categorical-vae")
-DISENTANGLING = ("beta-tc-vae", "factor-vae", "dip-vae")
+INDEPENDENT = ("beta-tc-vae", "factor-vae", "dip-vae")
+DISENTANGLING = ("beta-vae", *INDEPENDENT)
 BINARY_ONLY = ("disarm", "measure-valued")
 BIASED = ("gumbel-softmax", "straight-through", "reinmax")
 PIXEL_ESTIMATORS = (*BIASED, "disarm", "leave-one-out")

@@ -18,7 +18,7 @@ from estimand.models.regularisers import MatchPrior, Regulariser, TellClass
 from estimand.networks.architectures import Dense
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
-from estimand.runs.settings import DISENTANGLING
+from estimand.runs.settings import INDEPENDENT
 from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.recipe import VaeRecipe
 from estimand.training.batches import Batches
@@ -46,9 +46,10 @@ def learn(
 
 def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, count: int) -> Learner:
     """For a training set of `count` images."""
-    beta = 1.0 if recipe.model == "beta-tc-vae" else recipe.beta
     own = _regularisers(recipe, math.prod(vae.shape), count)
-    bound = judge = Bound(recipe.bound_samples, beta, recipe.warm_up, None, own, recipe.first_weight)
+    bound = judge = Bound(
+        recipe.bound_samples, recipe.rate_weight, recipe.warm_up, None, own, recipe.first_weight
+    )
     if recipe.estimator:
         bound = replace(bound, estimator=code_estimator(recipe.estimator, vae.shape, recipe.seed))
         judge = replace(bound, estimator=lambda image: Score())  # True draws, and one run.
@@ -56,7 +57,7 @@ def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, cou
         bound = replace(bound, regularisers=(*own, TellClass(CLASS_WEIGHT)))
     room = micro_batch_for(recipe.network, vae.shape, recipe.batch_size, recipe.decodes)
     descent = Descent(recipe.learning_rate, recipe.weight_decay, room, recipe.lanes)
-    if recipe.model in DISENTANGLING:  # Dependence shows only in a whole batch.
+    if recipe.model in INDEPENDENT:  # Dependence shows only in a whole batch.
         descent = replace(descent, micro_batch=recipe.batch_size, lanes=1)
     weights, fixed = eqx.partition(vae, eqx.is_inexact_array)
     learner = bound_learner(weights, fixed, bound, judge, descent, validation, recipe.seed)

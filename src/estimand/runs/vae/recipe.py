@@ -14,6 +14,7 @@ DENSE_IMAGES_A_MINUTE = 1.5e6  # Roughly, on two cores. It turns minutes into a 
 BRIEF_VIEWS = 3e5  # A run this short gains from bolder steps and a longer warm-up.
 CHAINED, STEP_LATENTS = "sequential-vae", 16
 MAX_RUNS = 1024
+HEAVIEST_RATE, VALUES_A_WEIGHT = 32, 128  # Where a disentangling model's weight on the rate starts.
 DISCRETE_BITS = 64  # What a discrete code can hold, by default.
 DECAY_EPOCHS = 12  # Weight decay forgets at this pace, so a small set is held back more.
 
@@ -44,6 +45,10 @@ class VaeRecipe(Recipe):
         repeats = _runs(self.estimator, self.latents, self.categories, self.bound_samples)
         return self.bound_samples * repeats * (self.layers or 1 if self.model == CHAINED else 1)
 
+    @property
+    def rate_weight(self) -> float:
+        return 1.0 if self.model == "beta-tc-vae" else self.beta
+
     def pixel_noise(self, asked: bool) -> bool:
         return asked
 
@@ -53,7 +58,40 @@ class VaeRecipe(Recipe):
 
 
 def choose_recipe(settings: Settings, facts: Facts) -> VaeRecipe:
-    asked, (shape, count, binary, _, custom) = settings.with_model_defaults(), facts
+    asked = settings.with_model_defaults()
+    return (_disentangling if asked.model in DISENTANGLING else _usual)(asked, facts)
+
+
+def _disentangling(asked: Settings, facts: Facts) -> VaeRecipe:
+    """A short code for the whole image, which starts too costly to use.
+
+    As its cost falls, each factor is taken up by one latent, the plainest first. That needs a
+    decoder that can move a shape along one latent, which convolutions learn soonest.
+    """
+    side, values = max(facts.shape[:2]), math.prod(facts.shape)
+    usual = _usual(
+        replace(
+            asked,
+            prior=asked.prior or (None if asked.conditional else "normal"),
+            latents=asked.latents or min(10, values),
+            network=asked.network or ("conv" if min(facts.shape[:2]) >= 16 else "dense"),
+            batch_size=asked.batch_size or 64,
+            learning_rate=asked.learning_rate or 3e-3,
+        ),
+        facts,
+    )
+    architecture = usual.architecture
+    if usual.network == "conv":
+        strides = _convolutional(_cells(facts.shape, None, False)[0], side, False, 0, 0).strides
+        channels = tuple(min(64, 8 * facts.shape[2] << at) for at in range(len(strides)))
+        architecture = Convolutional(strides, channels, width=128, depth=1, local=False)
+    heaviest = min(HEAVIEST_RATE, values / VALUES_A_WEIGHT)
+    first = max(1.0, heaviest / usual.rate_weight)
+    return replace(usual, architecture=architecture, lanes=1, warm_up=0.6, first_weight=first)
+
+
+def _usual(asked: Settings, facts: Facts) -> VaeRecipe:
+    shape, count, binary, _, custom = facts
     height, width, channels = shape
     common = common_choices(asked, facts, bool(asked.conditional))
     minutes, steps = common["minutes"], asked.layers or 1 if asked.model == CHAINED else 1
@@ -66,10 +104,6 @@ def choose_recipe(settings: Settings, facts: Facts) -> VaeRecipe:
     if discrete and not asked.latents:
         bits = min(DISCRETE_BITS, math.prod(shape))
         asked = replace(asked, latents=math.ceil(bits / math.log2(asked.categories or 2)))
-
-    if asked.model in DISENTANGLING:
-        prior = asked.prior or (None if asked.conditional else "normal")
-        asked = replace(asked, latents=asked.latents or min(10, math.prod(shape)), prior=prior)
 
     architecture: Dense | Convolutional
     if network == "dense":
