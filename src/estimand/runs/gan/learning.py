@@ -106,10 +106,10 @@ def _budgets(budget: Budget) -> tuple[Budget, Budget]:
 
 def _validation_images(dataset: Dataset) -> Images:
     """A single image has no spread to compare with, so training images then stand in."""
-    images = dataset.validation
-    if len(images) < 2:
-        images = dataset.images[np.resize(dataset.train_rows, max(2, len(dataset.train_rows)))]
+    images, rows = dataset.validation, dataset.train_rows
     count = np.clip(VALIDATION_VALUES // images.pixels[0].size, FEW_TO_VALIDATE, MANY_TO_VALIDATE)
+    if len(images) < 2:
+        return dataset.images[np.resize(rows, np.clip(len(rows), 2, count))]
     return images[:count]
 
 
