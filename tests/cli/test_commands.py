@@ -158,3 +158,26 @@ def test_edit_and_interpolate_write_images(estimand, trained, bars, tmp_path):
     )
     assert "loss is for GANs" in estimand("train", "demo", "--loss", "hinge", status=2).err
     assert "augment is for GANs" in estimand("train", "demo", "--no-augment", status=2).err
+
+
+def test_codes_that_encode_wrote_are_judged_with_their_labels(estimand, trained, bars):
+    np.savez("bars.npz", images=bars.pixels[:90], labels=bars.labels[:90] // 8)
+    estimand("encode", trained.path, "bars.npz", "--out", "codes.csv")
+    figures = json.loads(estimand("latents", "codes.csv", "--json").out)["figures"]
+    assert figures["knn_accuracy"]["value"] > 0.8
+    np.save("short.npy", bars.labels[:80])
+    assert (
+        "80 rows of labels for 90"
+        in estimand("latents", "codes.csv", "--labels", "short.npy", status=2).err
+    )
+
+
+def test_compress_and_decompress_keep_the_array_and_overwrite_nothing(estimand, trained, bars):
+    np.save("bars.npy", bars.pixels[:50, ..., 0])
+    packing = ("compress", trained.path, "bars.npy", "--out", "bars.est")
+    figures = json.loads(estimand(*packing, "--json").out)["figures"]
+    assert figures["bits_per_dim"]["value"] < figures["xz_bits_per_dim"]["value"]
+    assert "already exists" in estimand(*packing, status=2).err
+    estimand("decompress", trained.path, "bars.est", "--out", "bars.npy", status=2)
+    estimand("decompress", trained.path, "bars.est", "--out", "back.npy")
+    np.testing.assert_array_equal(np.load("back.npy"), np.load("bars.npy"), strict=True)

@@ -91,7 +91,10 @@ def test_what_else_would_be_lost_is_refused(trained, bars):
     first.save("film.gif", save_all=True, append_images=[second])
     first.convert("CMYK").save("print.tif")
     Path(folder_of({"a.png": np.asarray(first)}), "b.png").write_bytes(b"broken")
-    for source, reason in {"film.gif": "animation", "print.tif": "CMYK", "in": "b.png"}.items():
+    Path("deep.ppm").write_bytes(b"P6 8 8 65535 " + bytes(384))
+    np.savez("two.npz", images=bars.pixels[:2], masks=bars.pixels[:2])
+    reasons = {"film.gif": "animation", "print.tif": "CMYK", "in": "b.png"}
+    for source, reason in (reasons | {"deep.ppm": "8 bits", "two.npz": "masks"}).items():
         with pytest.raises(es.InputError, match=reason):
             trained.compress(source, "a")
     binary = es.load(RUNS / "version-4-factors")

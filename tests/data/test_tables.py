@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import estimand as es
+from estimand.data.row_keys import Keys
 from estimand.data.tables import read_codes, read_columns
 
 CODES = np.random.default_rng(0).normal(size=(12, 3)).round(3)
@@ -22,8 +23,8 @@ def saved(tmp_path):
     return save
 
 
-def labels(source, names=None):
-    return read_columns(source, "labels", 12, names, "codes")[0]
+def labels(source, keys=None):
+    return read_columns(source, "labels", 12, keys or Keys(), "codes")[0]
 
 
 @given(
@@ -50,7 +51,7 @@ def test_codes_come_from_savetxt_archives_and_encode(tmp_path):
     frame.to_csv(tmp_path / "a.csv", index=False)
     for source in (tmp_path / "a.txt", tmp_path / "a.npz", frame, tmp_path / "a.csv"):
         np.testing.assert_allclose((found := read_codes(source)).values, CODES)
-    assert found.names == NAMES
+    assert found.keys.names == [NAMES]
     assert list(found.labels["label"]) == list(labels(tmp_path / "a.npz")["label"]) == list(KINDS)
 
 
@@ -71,10 +72,47 @@ def test_an_empty_row_is_a_missing_label_if_the_count_needs_it(saved, gap, at):
 def test_rows_are_matched_by_name_where_both_sides_have_names(saved):
     frame = pd.DataFrame({"kind": KINDS, "file": NAMES, "size": CODES[:, 0]})[::-1][1:]
     path = saved(frame.to_csv(sep=";", decimal=",", index=False))
-    found, notes = read_columns(path, "labels", 12, NAMES, "codes")
+    found, notes = read_columns(path, "labels", 12, Keys([NAMES]), "codes")
     assert list(found["kind"]) == [*KINDS[:11], ""]
     np.testing.assert_array_equal(found["size"], [*CODES[:11, 0], np.nan])
     assert "11.png" in notes[0]
+
+
+@pytest.mark.parametrize("name", ["species", None])
+@pytest.mark.parametrize("values", [KINDS.astype(object), np.arange(12.0) % 3])
+def test_one_gap_under_any_heading_shifts_nothing(saved, name, values):
+    series = pd.Series(values, name=name).where(np.arange(12) != 4)
+    (found,) = labels(saved(series.to_csv(index=False))).values()
+    assert list(np.delete(found, 4)) == list(np.delete(values, 4))
+
+
+def test_ids_outrank_counters_and_a_counter_is_never_a_file_name(saved):
+    ids, order = 100 + 7 * np.arange(12), np.random.default_rng(0).permutation(12)
+    codes = read_codes(saved(pd.DataFrame(CODES).assign(patient_id=ids).to_csv()))
+    words = Keys([[f"p{at}" for at in ids]])
+    for source, keys in (
+        (pd.DataFrame({"id": ids[order], "label": KINDS[order]}).to_csv(), codes.keys),
+        (pd.DataFrame({"label": KINDS}).to_csv(), Keys([sorted(NAMES)])),
+        (pd.DataFrame({"label": KINDS, "pid": words.names[0]}).iloc[order].to_csv(), words),
+        (pd.Series(KINDS, NAMES, name="label").iloc[order], Keys([NAMES])),
+    ):
+        found = labels(saved(source) if isinstance(source, str) else source, keys)
+        assert list(found) == ["label"] and list(found["label"]) == list(KINDS)
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("extra", [{"label": KINDS}, {"kind": KINDS}, {"class_id": [0, 1] * 6}])
+def test_a_label_beside_the_codes_is_no_code(saved, extra, index):
+    found = read_codes(saved(pd.DataFrame(CODES).assign(**extra).to_csv(index=index)))
+    np.testing.assert_allclose(found.values, CODES)
+    assert list(found.labels) == list(extra)
+
+
+def test_tables_from_r_and_with_units_and_totals(saved):
+    rows = [f"{at + 1}\t{kind if at else 'NA'}\t{at}.5%" for at, kind in enumerate(KINDS)]
+    found = labels(saved("\n".join(["kind\tshare", *rows, "Total\t\t72%"])))
+    assert list(found["kind"]) == ["", *KINDS[1:]]
+    assert list(found["share"]) == list(np.arange(12) + 0.5)
 
 
 def test_mistakes_are_named(saved):
@@ -84,8 +122,15 @@ def test_mistakes_are_named(saved):
         (lambda: labels(saved("kind\n" + "cat\ndog\n" * 7)), "14 rows of labels for 12"),
         (lambda: labels(saved("0\n1\n" * 6 + "0\n")), "13 rows of labels for 12"),
         (lambda: labels(saved(backwards.to_csv())), "out of order"),
-        (lambda: labels({"id": range(1, 13), "y": KINDS}, list(map(str, range(12)))), "from 1"),
+        (
+            lambda: labels({"id": range(1, 13), "y": KINDS}, Keys([list(map(str, range(12)))])),
+            "from 1",
+        ),
         (lambda: read_codes(saved("a,b\n1.5,2\n1.5,oops\n3.5,4\n5.5,6\n")), "'b' holds 'oops'"),
+        (lambda: labels(saved("species\n" + "\n".join(KINDS[:11]))), "11 rows of labels for 12"),
+        (lambda: labels(saved("0\n" + "1\n2\n" * 5 + '""\n1\n')), "may be a heading"),
+        (lambda: labels(saved("price\n" + '950\n"1,200"\n' * 6)), "could be thousands"),
+        (lambda: read_codes(saved("a,b,c\n1.5,#REF!,2\n" + "1.5,2.5,3\n" * 4)), "holds '#REF!'"),
         (lambda: read_codes(saved("\n\n")), "empty"),
         (lambda: read_codes("nowhere.npy"), "no file"),
     ):

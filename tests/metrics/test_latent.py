@@ -12,7 +12,7 @@ from estimand.metrics.latent.boosting import boost
 from estimand.metrics.latent.clustering import cluster_scores
 from estimand.metrics.latent.probes import Rows, class_probes, value_probes
 from estimand.metrics.latent.sampling import split, with_errors
-from estimand.metrics.latent.separation import separated_groups
+from estimand.metrics.latent.separation import dithered, separated_groups
 from estimand.metrics.latent.validation import choices, validation_curves
 
 RNG = np.random.default_rng(0)
@@ -136,6 +136,13 @@ def test_separated_clusters_are_counted(count, width, rng):
 @pytest.mark.parametrize("width", [1, 2, 12])
 def test_noise_is_one_cluster(kind, width, rng):
     assert separated_groups(getattr(rng, kind)(size=(500, width)), 0).value == 1
+
+
+def test_clusters_are_found_in_bits_behind_a_wide_column_and_in_few_rows(rng):
+    bits = np.tile(rng.integers(2, size=(4, 32)), (150, 1)) ^ (rng.random((600, 32)) < 0.05)
+    hidden = (np.tile(12 * np.eye(3, 4), (150, 1)) + rng.normal(size=(450, 4))) * [1, 1, 1, 200]
+    few = np.tile(20 * np.eye(5), (8, 1)) + rng.normal(size=(40, 5))
+    assert [separated_groups(dithered(x, 0), 0).value for x in (bits, hidden, few)] == [4, 3, 5]
 
 
 def test_the_four_measures_find_four_equal_clusters(rng):

@@ -21,7 +21,7 @@ def test_both_lowerings_give_the_same_values_and_gradients(rows, columns, inputs
             y = layers[1](layers[0](x))
             return (y**2).mean(), y
 
-        with pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as patch, jax.default_matmul_precision("highest"):
             patch.setattr(jax, "default_backend", lambda: backend)
             traced = jax.jit(jax.grad(energy, (0, 1), has_aux=True)).lower(layers, x)
         assert ("convolution" in traced.as_text()) == (backend == "gpu")

@@ -53,10 +53,15 @@ def test_labels_guide_the_codes_to_their_part_of_the_ring(blobs, tmp_path):
 
 @pytest.mark.slow
 def test_any_prior_can_be_given_as_draws(blobs, rng, tmp_path):
-    draws = rng.normal([3, -2, 0], 0.5, (2000, 3))
-    es.train(blobs, "aae", prior=draws, epochs=100, out=tmp_path / "run", **QUICK)
-    codes = es.load(tmp_path / "run").encode(blobs)
-    assert codes.mean(axis=0) == pytest.approx([3, -2, 0], abs=0.4)
+    draws = rng.normal([300, -200, 0], 50, (2000, 3))
+    options = {"epochs": 100, "out": tmp_path / "run", "resume": True} | QUICK
+    es.train(blobs, "aae", prior=draws, **options)
+    run = es.load(tmp_path / "run")
+    codes = run.encode(blobs)
+    assert codes.mean(axis=0) == pytest.approx([300, -200, 0], abs=20)
+    assert np.abs(run.decode(codes) - blobs.pixels.astype(int)).mean() < 15
+    with pytest.raises(es.InputError, match="same draws"):
+        es.train(blobs, "aae", prior=draws + 1, **options)
 
 
 def test_cluster_error_gives_an_image_no_vote_on_itself():

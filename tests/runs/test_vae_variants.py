@@ -65,3 +65,22 @@ def test_editing_and_interpolating_follow_the_codes(trained, bars):
     ):
         with pytest.raises(es.InputError, match=message):
             mistake()
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["factor-vae", *(pytest.param(x, marks=pytest.mark.slow) for x in ("beta-tc-vae", "dip-vae"))],
+)
+def test_a_penalised_vae_learns_uncorrelated_latents_and_keeps_its_factors(model, rng, tmp_path):
+    shades = rng.uniform(30, 220, (1500, 2))
+    pixels = np.uint8(shades.repeat(8, axis=1) + rng.normal(0, 4, (1500, 16))).reshape(-1, 4, 4, 1)
+    factors = {"top": shades[:, 0], "bottom": shades[:, 1]}
+    es.train(pixels, model, factors=factors, latents=3, epochs=60, out=tmp_path / "run", **QUICK)
+    run = es.load(tmp_path / "run")
+    test = run.held_out.images
+    np.testing.assert_allclose(test.pixels[:, :2].mean((1, 2, 3)), test.factors["top"], atol=7)
+    assert np.abs(run.decode(run.encode(test)) - test.pixels.astype(int)).mean() < 10
+    codes = run.encode(pixels)
+    assert np.abs(np.triu(np.cov(codes.T), 1)).max() < 0.15
+    with pytest.raises(es.InputError, match="9 rows of factors for 1,500 images"):
+        es.train(pixels, model, factors=shades[:9], **QUICK)

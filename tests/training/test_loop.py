@@ -172,3 +172,15 @@ def test_in_a_duel_the_model_moves_on_every_third_step_and_the_critic_is_clipped
     assert (np.diff(means) > 0).tolist() == [False, False, True] * 2
     assert state.critic.weights["mean"] == pytest.approx(0.1)
     assert duel.weights(state)["mean"] == pytest.approx(np.mean(means))
+
+
+@pytest.mark.parametrize(("count", "size"), [(32, 8), (23, 23), (4, 4)])
+def test_a_micro_batch_keeps_enough_images_together(count, size):
+    descent = Descent(0.1, 0.0, micro_batch=2, lanes=1, least=8)
+
+    def loss(weights, memory, key, batch, progress):
+        return (weights * batch).mean(), (None, {"size": jnp.float32(len(batch))})
+
+    state, clock = descent.start(np.ones(1, "f")), Clock(0, 0.0)
+    _, figures = descent.step(loss, state, np.ones(count, "f"), jax.random.key(0), clock)
+    assert figures["size"] == pytest.approx(size if jax.default_backend() == "cpu" else count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from estimand.data.arrays import read_arrays
 from estimand.data.folders import split_named_in, words_of
-from estimand.data.images import Images
+from estimand.data.images import PASSED_OVER, Images
 from estimand.data.labels import is_one_hot, tidy_labels
 from estimand.data.preparation import Request
 from estimand.data.stacks import Stack
@@ -39,7 +39,7 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
     images = read_arrays(parts, request)
     unused = [s for s in stacks if s not in parts and (s in candidates or s.dtype.hasobject)]
     if unused:
-        note = f"Read {_listed(parts)} as the images, and passed over {_listed(unused)}."
+        note = f"Read {_listed(parts)} as the images, {PASSED_OVER} {_listed(unused)}."
         images = images.noting(note)
 
     labels = [labels_beside(part, stacks) for part in parts]

@@ -16,6 +16,7 @@ from estimand.errors import LossyError
 NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 DEEP_GREY_MODES = {"I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
 GREY_MODES = {"1", "L", "LA", *DEEP_GREY_MODES}
+KNOWN_DEPTH = {"BMP", "GIF", "JPEG", "MPO", "PCX", "PNG", "PPM", "QOI", "TGA", "TIFF", "WEBP"}
 GREY_AND_ALPHA = "LA;16B"
 OTHER_BYTE_ORDER = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if np.little_endian else ";16L"}
 
@@ -83,8 +84,12 @@ def decode(image: Image.Image, side: int) -> Image.Image:
 def decode_losslessly(image: ImageFile.ImageFile, name: str) -> np.ndarray:
     """Upright uint8 (height, width, channels) of grey, RGB or RGBA, if those can hold it all."""
     remedy = "Convert it yourself, if that loss is wanted."
-    if is_deep(image):
+    greatest = image.tile[0].args[-1] if image.format == "PPM" and image.mode == "RGB" else None
+    if is_deep(image) or (isinstance(greatest, int) and greatest > 255):
         raise LossyError("Reducing the bit depth", f"{name} has more than 8 bits a value", remedy)
+    if image.format not in KNOWN_DEPTH:
+        cause = f"{name} is {image.format}, which may hold more than the 8 bits that can be read"
+        raise LossyError("Reducing the bit depth", cause, remedy)
     if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA"):
         raise LossyError("Converting colours to RGB", f"{name} is {image.mode}", remedy)
     if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):

@@ -12,6 +12,7 @@ from estimand.data.preparation import Preparation
 
 BLOCK_VALUES = 1 << 22
 MAX_LISTED_SKIPS = 20
+PASSED_OVER = "and passed over"  # In the note on a part of a source that was not read.
 
 
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:

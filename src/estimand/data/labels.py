@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,6 +35,14 @@ def tidy_labels(values: np.ndarray) -> np.ndarray:
     tidy = _one_spelling(Counter(raw))
     text = np.array([tidy[label] for label in raw])
     return text.astype(np.int64) if all(map(WHOLE.fullmatch, tidy.values())) else text
+
+
+def place_of(label: object, classes: Sequence[object]) -> int:
+    """Where `label` is among `classes`, typed as a number or in any letter case, or else -1."""
+    for spell in (str, lambda name: str(name).strip().casefold()):
+        if spell(label) in (names := list(map(spell, classes))):
+            return names.index(spell(label))
+    return -1
 
 
 def _as_text(value: object) -> str:

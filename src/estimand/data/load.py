@@ -16,7 +16,7 @@ from estimand.data.arrays import read_arrays
 from estimand.data.bundles import read_bundle
 from estimand.data.decoding import DEEP_GREY_MODES
 from estimand.data.files import File, as_text, list_files
-from estimand.data.images import Images
+from estimand.data.images import PASSED_OVER, Images
 from estimand.data.label_tables import labels_by_name, labels_in_order
 from estimand.data.labels import tidy_labels
 from estimand.data.limits import MAX_MEMORY_BYTES
@@ -112,9 +112,9 @@ def _pictures_or_arrays(pictures: Images, arrays: list[File], request: Request) 
     if not (stacked := next(filter(_holds_images, arrays), None)):
         return pictures
     if len(pictures) >= FEW_PICTURES:
-        return pictures.noting(f"Read the image files, and passed over {stacked.name}.")
+        return pictures.noting(f"Read the image files, {PASSED_OVER} {stacked.name}.")
     images = read_bundle(list(map(open_stack, arrays)), request)
-    return images.noting(f"Read the arrays, and passed over {pictures.names[0]}.")
+    return images.noting(f"Read the arrays, {PASSED_OVER} {pictures.names[0]}.")
 
 
 def _holds_images(file: File) -> bool:

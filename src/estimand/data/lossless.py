@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand.data.images import Images, Original
+from estimand.data.images import PASSED_OVER, Images, Original
 from estimand.data.load import ImageSource, open_images
 from estimand.data.preparation import Preparation, Request
 from estimand.errors import InputError, LossyError
@@ -52,6 +52,8 @@ def read_losslessly(
                 f"{len(images.skipped):,} of the files cannot be read, and would be lost. "
                 f"{images.warnings[len(images.notes)]} Mend it, or move it out of the set."
             )
+        if partial := next((note for note in images.notes if PASSED_OVER in note), None):
+            raise InputError(f"Part of the source would be lost. {partial} Give each on its own.")
         assert images.originals is not None
         return images.closed(), _form(images, images.originals())
 

@@ -12,8 +12,12 @@ from estimand.data.label_tables import LABEL_HEADINGS, NAME_HEADINGS, Rows, tabl
 from estimand.errors import InputError
 
 HEAD_ROWS, MOST_ABOVE = 400, 20
-MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "-"}  # Among numbers.
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
+MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "-", "<na>"}  # Among numbers.
+NUMBER = re.compile(
+    r"[$€£]?[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf) ?[%€]?", re.IGNORECASE
+)
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
+SUMMARIES = ("total", "totals", "sum", "mean", "average")
 NO_SEPARATOR = "\x1f"
 
 
@@ -31,9 +35,10 @@ def read_spreadsheet(path: Path, count: int | None) -> Any:
         filled = [at for at, row in enumerate(head) if any(row)]
         if not filled:
             raise InputError(f"{path} is empty. Give a row for each image.")
-        rows = sum(1 for _ in re.finditer(r'^[ \t,;|"]*[^\s,;|"]', text, re.MULTILINE))
-        above = _rows_above([head[at] for at in filled], None if count is None else rows - count)
-        commas = separator != "," and any(re.fullmatch(r"-?\d+,\d+", x) for x in head[filled[-1]])
+        rows = [head[at] for at in filled]
+        above = _rows_above(rows, None if count is None else _surplus(path, text, rows, count))
+        fractions = (cell for cell in rows[-1] if re.fullmatch(r"-?\d+,\d+", cell))
+        commas = separator != "," and not all(map(THOUSANDS.fullmatch, fractions))
         frame = pd.read_csv(
             io.StringIO(text),
             sep=r"\s+" if separator == " " else separator,
@@ -47,16 +52,50 @@ def read_spreadsheet(path: Path, count: int | None) -> Any:
             low_memory=False,
         )
     except (csv.Error, pd.errors.ParserError) as error:
+        reason = str(error).strip()
+        raise InputError(f"{path} is not a table ({reason}). Save it as CSV.") from error
+    frame.columns = _headings(frame, rows[above - 1] if above else [])
+    return _data_rows(frame, count).loc[:, frame.notna().any().to_numpy()]
+
+
+def _surplus(path: Path, text: str, rows: Rows, count: int) -> int | None:
+    """How many more filled rows there are than `count`. None if a gap may offset a heading."""
+    filled = sum(1 for _ in re.finditer(r'^[ \t,;|"]*[^\s,;|"]', text, re.MULTILINE))
+    if filled != count or text.rstrip("\n").count("\n") < filled:
+        return filled - count
+    if rows[0] == ["0"] and all(row[0].isdigit() for row in rows):
         raise InputError(
-            f"{path} is not a table ({str(error).strip()}). Save it as CSV."
-        ) from error
-    headings = head[filled[above - 1]] if above else []
-    titled = 2 * sum(map(bool, headings)) >= frame.notna().any().sum()
-    frame.columns = headings if headings and titled else [""] * frame.shape[1]
+            f"{path} begins with 0 and has an empty row, so that 0 may be a heading or a value. "
+            "Put the heading 'label' above the values."
+        )
+    return None
+
+
+def _headings(frame: Any, row: list[str]) -> list[str]:
+    filled = frame.notna().any()
+    if not row or 2 * sum(map(bool, row)) < filled.sum():  # It is a title.
+        return [""] * frame.shape[1]
+    short = all(row[:-1]) and not row[-1] and filled.iloc[-1]
+    return ["", *row[:-1]] if short and frame[0].dropna().is_unique else row  # As R writes them.
+
+
+def _data_rows(frame: Any, count: int | None) -> Any:
     used = frame.notna().any(axis=1).to_numpy()
-    if count and used.sum() < count <= len(frame) and not used[count:].any():
-        used = frame.index < count if len(frame) == count or used[count - 1] else used
-    return frame.loc[used, frame.notna().any().to_numpy()]
+    if used.sum() > 2 and frame.shape[1] > 1:
+        firsts = frame.iloc[:, 0][used].astype(str).str.lower()
+        if firsts.iloc[-1] in SUMMARIES and (firsts == firsts.iloc[-1]).sum() == 1:
+            frame, used = frame[: firsts.index[-1]], used[: firsts.index[-1]]
+    gaps = count and used.sum() < count <= len(frame) and not used[count:].any()
+    return (
+        frame[:count]
+        if count and gaps and (len(frame) == count or used[count - 1])
+        else frame[used]
+    )
+
+
+def as_number(cell: str) -> float:
+    plain = cell.strip("$€£% ").replace(",", ".").replace("\u2212", "-")
+    return float(plain) if NUMBER.fullmatch(cell) else float("nan")
 
 
 def _separator(text: str) -> str:
@@ -95,36 +134,53 @@ def _rows_above(rows: Rows, surplus: int | None) -> int:
     numeric = [any(cells) and not any(map(_is_word, cells)) for cells in later]
     counts = [Counter(cells) for cells in zip(*rows, strict=True)]
 
-    def misplaced(row: list[str]) -> bool:
-        return any(_is_word(cell) for cell, number in zip(row, numeric, strict=True) if number)
+    # In a column whose words all recur, one that does not stands out.
+    settled = [
+        0 < sum(n == 1 for n in seen.values()) <= 2 + len(rows) // 50 < len(rows) / 2
+        for seen in counts
+    ]
+
+    def surely(row: list[str]) -> bool:
+        cells = list(zip(row, numeric, counts, strict=True))
+        words = sum(_is_word(cell) for cell, number, _ in cells if number)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell, number, _ in cells if number)
+        known = any(_is_heading(cell) and seen[cell] == 1 for cell, _, seen in cells)
+        return known or words >= max(1, numbers)
 
     def doubtful(row: list[str]) -> bool:
         usual = (
             NUMBER.fullmatch(cell) if number else cell and seen[cell] > 1
             for cell, number, seen in zip(row, numeric, counts, strict=True)
         )
-        return misplaced(row) or (any(map(_is_word, row)) and not any(usual))
-
-    def heading(cell: str) -> bool:
-        return len(cell) > 1 and bool(
-            LABEL_HEADINGS.fullmatch(cell) or NAME_HEADINGS.fullmatch(cell)
-        )
+        return surely(row) or (any(map(_is_word, row)) and not any(usual))
 
     leading = list(takewhile(doubtful, rows[:-1][:MOST_ABOVE]))
-    marked = [at + 1 for at, row in enumerate(leading) if misplaced(row) or any(map(heading, row))]
-    if _numbers_the_columns(
-        rows[len(leading) :], None if surplus is None else surplus - len(leading)
+    least = max((at + 1 for at, row in enumerate(leading) if surely(row)), default=0)
+    if leading and any(own and not number for own, number in zip(settled, numeric, strict=True)):
+        least = max(1, least)
+    rest = None if surplus is None else surplus - len(leading)
+    if _numbers_the_columns(rows[len(leading) :], rest) and not (
+        least and all(leading[-1][1:] or [0])
     ):
         return len(leading) + 1
-    if surplus is not None and max(marked, default=0) <= surplus <= len(leading):
+    if surplus is not None and least <= surplus <= len(leading):
         return surplus
-    return max(marked, default=min(1, len(leading)))
+    return least or min(1, len(leading))
+
+
+def _is_heading(cell: str) -> bool:
+    return len(cell) > 1 and bool(LABEL_HEADINGS.fullmatch(cell) or NAME_HEADINGS.fullmatch(cell))
 
 
 def _numbers_the_columns(rows: Rows, surplus: int | None) -> bool:
     """Whether the first row is 0, 1, 2, ...: the headings that pandas gives by default."""
-    cells, indexed = list(filter(None, rows[0])), not rows[0][0]
-    if len(rows) < 2 or cells != list(map(str, range(len(cells)))):
+    columns = [at for at, cell in enumerate(rows[0]) if NUMBER.fullmatch(cell)]
+    if (
+        len(rows) < 2
+        or not columns
+        or [rows[0][at] for at in columns] != list(map(str, range(len(columns))))
+    ):
         return False
-    fractions = not all(cell.lstrip("-").isdigit() for cell in filter(None, rows[1]))
-    return (indexed and bool(rows[1][0])) or (len(cells) > 1 and (fractions or surplus == 1))
+    unlike = any(not any(row[at].isdigit() for row in rows[1:]) for at in columns)
+    indexed = not rows[0][0] and bool(rows[1][0])
+    return unlike or indexed or len(columns) > 3 or (len(columns) > 1 and surplus == 1)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -12,19 +13,18 @@ from numpy.typing import ArrayLike
 from estimand.data.files import File, list_files
 from estimand.data.folders import words_of
 from estimand.data.images import Images
-from estimand.data.label_tables import LABEL_HEADINGS, NAME_HEADINGS, NameIndex
+from estimand.data.label_tables import LABEL_HEADINGS, NAME_HEADINGS
 from estimand.data.labels import is_one_hot, tidy_labels
 from estimand.data.load import as_array, existing, unnamed
-from estimand.data.spreadsheets import MISSING, NUMBER, read_spreadsheet
+from estimand.data.row_keys import COUNTER_HEADINGS, ID_HEADINGS, Keys, matching_rows, overlap
+from estimand.data.spreadsheets import MISSING, NUMBER, THOUSANDS, as_number, read_spreadsheet
 from estimand.data.stacks import Stack, is_idx, open_stack
 from estimand.errors import InputError
 
 TableSource: TypeAlias = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 Columns: TypeAlias = dict[str, np.ndarray]  # Floats with NaN for a gap, or text with "".
 MAX_COLUMNS = 64
-ROW_HEADINGS = re.compile(
-    r"index|idx|row|unnamed: 0|(sample|row|item)[ _-]?(id|name)", re.IGNORECASE
-)
+NOT_KNOWN = {"N/A", "n/a", "#N/A", "nan", "NaN", "<NA>"}  # Among words.
 # In an archive, the first of these words to name an array picks it.
 ARRAY_WORDS = {
     "codes": ("codes", "code", "z", "embeddings", "features", "mu", "means", "latents", "x"),
@@ -35,65 +35,72 @@ ARRAY_WORDS = {
 
 @dataclass(frozen=True)
 class Codes:
-    """`names` and `labels` are those that a CSV file may hold beside the codes."""
+    """`keys` and `labels` are what a table may hold beside the codes."""
 
     values: np.ndarray
-    names: list[str] | None = None
+    keys: Keys = field(default_factory=Keys)
     labels: Columns = field(default_factory=dict)
     headings: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def read_codes(source: TableSource) -> Codes:
-    found, names = _open(source, "codes", None)
+    found, keys, notes = _open(source, "codes", None)
     if isinstance(found, np.ndarray):
         return Codes(found[:, None] if found.ndim == 1 else found)
-    labels = {k: v for k, v in found.items() if len(k) > 1 and LABEL_HEADINGS.fullmatch(k)}
-    columns = {k: v for k, v in found.items() if k not in labels}
-    for heading, cells in columns.items():
-        if cells.dtype.kind == "U":
-            word = next((x for x in cells.tolist() if x and not NUMBER.fullmatch(x)), "")
-            raise InputError(
-                f"Codes must be numbers, but the column {heading[:60]!r} holds {word[:60]!r}. "
-                "Mend that cell, or give the column the heading 'label' or 'name'."
-            )
+    stems = {heading: re.sub(r"\d+", "", heading) for heading in found}
+    usual = Counter(stems[k] for k, cells in found.items() if _has_fractions(cells)).most_common(1)
+    columns, labels = {}, {}
+    for heading, cells in found.items():
+        whole = (
+            cells.dtype.kind != "U" and usual and not _has_fractions(cells) and np.ptp(cells) != 0
+        )
+        if len(heading) > 1 and LABEL_HEADINGS.fullmatch(heading):
+            labels[heading] = cells
+        elif cells.dtype.kind == "U" or (whole and stems[heading] != usual[0][0]):
+            _refuse_a_stray_word(heading, cells)
+            labels[heading] = cells
+            notes.append(f"The column {heading!r} was taken for a label, and not for a code.")
+        else:
+            columns[heading] = cells
+            notes += [f"The code {heading!r} is whole numbers. Is it a label?"] * bool(whole)
     if not columns:
         raise InputError("The table of codes has no column of numbers. Give one for each latent.")
-    codes = Codes(np.stack(list(columns.values()), axis=1), names, labels)
-    return replace(codes, headings=list(columns))
+    return Codes(np.stack(list(columns.values()), axis=1), keys, labels, list(columns), notes)
 
 
 def read_columns(
-    source: TableSource, role: str, count: int, names: Sequence[str] | None, rows_of: str
+    source: TableSource, role: str, count: int, keys: Keys, rows_of: str
 ) -> tuple[Columns, list[str]]:
-    """The "labels" or "factors" of `count` rows, and notes. Where both have names, those match."""
-    found, own = _open(source, role, count)
+    """The "labels" or "factors" of the `count` rows that have these `keys`, and notes."""
+    found, own, notes = _open(source, role, count)
     if isinstance(found, np.ndarray):
         found = _split_up(found, role)
+    for heading, cells in list(found.items()):  # Names are known by matching, under any heading.
+        distinct = cells.dtype.kind == "U" and len(found) > 1 and len(set(cells)) == len(cells)
+        if distinct and any(overlap(cells.tolist(), names) > 0.5 for names in keys.names):
+            own = own._replace(names=[found.pop(heading).tolist(), *own.names])
     if not 1 <= len(found) <= MAX_COLUMNS:
         raise InputError(
             f"The {role} must have 1 to {MAX_COLUMNS} columns, and have {len(found):,}. "
             "Give a row for each image, and a column for each thing known of it."
         )
-    if own is not None and names is not None and own != list(names):
-        return _by_name(found, own, names, role)
+    if matched := matching_rows(own, keys, role):
+        filled = {k: np.append(x, "" if x.dtype.kind == "U" else np.nan) for k, x in found.items()}
+        return {name: cells[matched[0]] for name, cells in filled.items()}, notes + matched[1]
     if (length := len(next(iter(found.values())))) != count:
         raise InputError(
             f"There are {length:,} rows of {role} for {count:,} {rows_of}. Give one for each, in "
-            "the same order, with an empty cell where a value is unknown."
+            "the same order, under a heading such as 'label'. Leave an unknown value empty."
         )
-    if own is not None and names is None and _is_shuffled_count(own):
-        raise InputError(
-            f"The {role} number their rows out of order, but the {rows_of} have no numbers to "
-            "match. Sort the rows by that number, or delete its column."
-        )
-    return found, []
+    return found, notes
 
 
 def with_factors(images: Images, source: TableSource | None) -> Images:
     if source is None:
         return images
-    names = None if unnamed(images.names) else images.names
-    factors, notes = read_columns(source, "factors", len(images), names, "images")
+    keys = Keys([] if unnamed(images.names) else [images.names])
+    factors, notes = read_columns(source, "factors", len(images), keys, "images")
     return replace(images, factors=factors).noting(*notes)
 
 
@@ -101,17 +108,42 @@ def column_of(values: ArrayLike) -> np.ndarray:
     cells = np.asarray(values)
     if cells.dtype.kind in "biuf":
         return cells.astype(float)
-    text = [re.sub(r"^'(?=[=+@-])|^<NA>$", "", x) for x in tidy_labels(cells).astype(str).tolist()]
-    if all(NUMBER.fullmatch(cell) or cell.lower() in MISSING for cell in set(text)):
-        return np.array(
-            [x.replace(",", ".") if NUMBER.fullmatch(x) else "nan" for x in text], float
+    text = list(map(_unguarded, tidy_labels(cells).astype(str).tolist()))
+    distinct = set(text)
+    if all(NUMBER.fullmatch(x) or THOUSANDS.fullmatch(x) or x.lower() in MISSING for x in distinct):
+        marked = [cell for cell in distinct if re.search(r"[.,]", cell)]
+        if marked and all(map(THOUSANDS.fullmatch, marked)) and any(map(str.isdigit, distinct)):
+            raise InputError(
+                f"{min(marked)!r} could be thousands or a fraction. Save the numbers without "
+                "thousands separators, or with a decimal point."
+            )
+        return np.array([as_number(cell) for cell in text])
+    abbreviations = all(len(cell) <= 3 and cell == cell.upper() for cell in distinct)
+    unknown = NOT_KNOWN if abbreviations else NOT_KNOWN | {"NA"}  # NA may be North America.
+    return np.array(["" if cell in unknown else cell for cell in text])
+
+
+def _unguarded(cell: object) -> str:
+    """Without the apostrophe that stops a spreadsheet from running it."""
+    return re.sub(r"^'(?=[=+@-])", "", str(cell).strip())
+
+
+def _has_fractions(cells: np.ndarray) -> bool:
+    return cells.dtype.kind == "f" and bool((np.abs(cells - np.rint(cells)) > 0).any())
+
+
+def _refuse_a_stray_word(heading: str, cells: np.ndarray) -> None:
+    words = [x for x in cells.tolist() if isinstance(x, str) and not NUMBER.fullmatch(x)]
+    if 0 < len(words) < len(cells) / 2:
+        raise InputError(
+            f"Codes must be numbers, but the column {heading[:60]!r} holds {words[0][:60]!r}. "
+            "Mend that cell, or give the column the heading 'label' or 'name'."
         )
-    return np.array(text)
 
 
 def _open(
     source: Any, role: str, count: int | None
-) -> tuple[np.ndarray | Columns, list[str] | None]:
+) -> tuple[np.ndarray | Columns, Keys, list[str]]:
     if isinstance(source, str | os.PathLike):
         path = existing(source, f"a .npy, .npz or CSV file of {role}")
         if path.is_dir() or path.suffix.lower() in (
@@ -127,14 +159,16 @@ def _open(
             with list_files(path) as files:
                 source = _choose(list(map(open_stack, files)), role, count)
         else:
-            source = read_spreadsheet(path, count)
+            return _named_columns(list(read_spreadsheet(path, count).items()), role)
     if hasattr(source, "to_frame"):
         source = source.to_frame(source.name or "")
+    if hasattr(source, "columns") and (source.index.name or source.index.dtype.kind == "O"):
+        source = source.reset_index()
     if hasattr(source, "items"):
         return _named_columns(list(source.items()), role)
     if (array := as_array(source)).dtype.names:
         return _named_columns([(name, array[name]) for name in array.dtype.names], role)
-    return array, None
+    return array, Keys(), []
 
 
 def _choose(stacks: list[Stack], role: str, count: int | None) -> Any:
@@ -163,67 +197,21 @@ def _split_up(array: np.ndarray, role: str) -> Columns:
     return {f"{role[:-1]} {at}": column_of(x) for at, x in enumerate(array.T[: 100 * MAX_COLUMNS])}
 
 
-def _named_columns(pairs: list[tuple[Any, Any]], role: str) -> tuple[Columns, list[str] | None]:
-    """The columns, less any that only say which row is which. The best of those are the names."""
+def _named_columns(pairs: list[tuple[Any, Any]], role: str) -> tuple[Columns, Keys, list[str]]:
+    """The columns, apart from those that only say which row is which, and notes."""
     if len({np.shape(cells) for _, cells in pairs}) > 1 or any(np.ndim(x) != 1 for _, x in pairs):
         shapes = ", ".join(f"{heading} {np.shape(cells)}" for heading, cells in pairs[:8])
         raise InputError(f"Each column of {role} must have one value for each row; got {shapes}.")
     columns: Columns = {}
-    names = None
+    keys, notes = Keys(), []
     for at, (heading, cells) in enumerate(pairs):
         heading, column = " ".join(str(heading).split()), column_of(cells)
-        if len(pairs) > 1 and _identifies(heading, column, at == 0):
-            if column.dtype.kind == "U":
-                names = [re.sub(r"^'(?=[=+@-])", "", str(cell).strip()) for cell in cells]
-            names = names or [f"{cell:.0f}" for cell in column]
+        text = list(map(_unguarded, cells)) if column.dtype.kind == "U" else []
+        if len(pairs) > 1 and (more := keys.adding(heading, column, text, at == 0)) is not keys:
+            keys, usual = more, (NAME_HEADINGS, ID_HEADINGS, COUNTER_HEADINGS)
+            if not any(pattern.fullmatch(heading) for pattern in usual):
+                notes.append(f"The column {heading!r} of the {role} was taken to name the rows.")
             continue
         heading = heading or ("z" if role == "codes" else f"{role[:-1]} ") + str(len(columns))
         columns[f"{heading} ({at + 1})" if heading in columns else heading] = column
-    return columns, names
-
-
-def _identifies(heading: str, column: np.ndarray, first: bool) -> bool:
-    headed = bool(heading and NAME_HEADINGS.fullmatch(heading)) or ROW_HEADINGS.fullmatch(heading)
-    if column.dtype.kind == "U":
-        files = all(re.search(r"\.[a-zA-Z]{3,4}$", cell) for cell in column[:20])
-        distinct = len(np.unique(column)) > 0.9 * len(column) and "" not in column
-        return distinct and bool(headed or first or files)
-    if not (column == np.rint(column)).all() or len(np.unique(column)) < len(column):
-        return False
-    return bool(headed) or (first and (not heading or np.ptp(column) == len(column) - 1))
-
-
-def _is_shuffled_count(names: list[str]) -> bool:
-    counts = ([str(first + at) for at in range(len(names))] for first in (0, 1))
-    return any(names != count and set(names) == set(count) for count in counts)
-
-
-def _by_name(
-    columns: Columns, own: list[str], names: Sequence[str], role: str
-) -> tuple[Columns, list[str]]:
-    index, rows = NameIndex(names), np.full(len(names), -1)
-    # Two ways of counting the same rows, as from 0 and from 1, would match each to its neighbour.
-    if len(own) == len(names) and all(map(str.isdigit, (*own, *names))) and set(own) != set(names):
-        raise InputError(
-            f"The {role} number their rows from {min(map(int, own))}, with other numbers than "
-            f"the rows they describe, from {min(map(int, names))}. Delete that column."
-        )
-    for row, cell in enumerate(own):
-        found = index.find(cell)
-        if len(found) > 1 or (found and rows[found[0]] >= 0):
-            raise InputError(
-                f"{cell!r} in the {role} does not pick out one image. Write each name once, with "
-                "its folder."
-            )
-        rows[found] = row
-    if (missing := rows < 0).all():
-        raise InputError(
-            f"No name in the {role}, such as {own[0]!r}, is among the images' names, such as "
-            f"{names[0]!r}. Use the same names, or delete that column to match the rows in order."
-        )
-    gaps = {name: "" if cells.dtype.kind == "U" else np.nan for name, cells in columns.items()}
-    matched = {name: np.append(cells, gaps[name])[rows] for name, cells in columns.items()}
-    note = (
-        f"{missing.sum():,} images, such as {names[int(missing.argmax())]}, have no row of {role}."
-    )
-    return matched, [note] * bool(missing.any())
+    return columns, keys, notes

@@ -49,7 +49,8 @@ class Reconstructor(eqx.Module):
     network: Callable[[Array], Array]
 
     def __call__(self, images: Array, labels: Array) -> Array:
-        return -jnp.abs(self.network(2 * images - 1) - to_planes(images)).mean(axis=(1, 2))
+        centred = 2 * images - 1
+        return -jnp.abs(self.network(centred) - to_planes(centred)).mean(axis=(1, 2))
 
 
 class Memory(NamedTuple):

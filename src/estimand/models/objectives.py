@@ -1,4 +1,4 @@
-"""What a VAE is trained to minimise, as a program on the gradient engine."""
+"""What a VAE minimises, as a program on the gradient engine, and what a GAN's encoder does."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from estimand.gradients.bounds import doubly_reparameterised_bound
 from estimand.gradients.estimators import Estimator, Pathwise
 from estimand.models.latent import LatentModel, Terms
 from estimand.models.regularisers import Encoded, Regulariser
+from estimand.networks.architectures import from_planes, to_planes
 
 Figures = dict[str, Array]
 
@@ -121,3 +122,31 @@ class Bound:
 
         # Each image is a batch of one, so that its code is credited with its own cost alone.
         return g.map("images", one_image, (images[:, None], vae.encoder(images)[:, None]))
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """For the encoder of a fixed decoder. It is called as a `Bound` is.
+
+    A real image's mean code should decode to it. A sample's own code should be likely, which gives
+    the posterior its spread (the sleep phase of Hinton et al., 1995).
+    """
+
+    dreaming: float = 0.3
+
+    def start(self, model: LatentModel) -> None:
+        return None
+
+    def __call__(
+        self, model: LatentModel, state: None, key: Array, pixels: Array, progress: ArrayLike = 1.0
+    ) -> tuple[Array, tuple[None, Figures]]:
+        data_key, key = jax.random.split(key)
+        images, drawn = (
+            model.likelihood.observe(data_key, pixels),
+            model.prior.sample(key, len(pixels)),
+        )
+        outputs = model.decoder(model.posterior(images).mean)
+        distortion = -model.likelihood.log_prob(outputs, to_planes(images)).mean()
+        dreams = from_planes(model.likelihood.mean(model.decoder(drawn)), model.shape)
+        log_q = model.posterior(jax.lax.stop_gradient(dreams)).log_prob(drawn).sum(axis=1)
+        return distortion - self.dreaming * log_q.mean(), (None, {"distortion": distortion})

@@ -11,7 +11,6 @@ from numpyro.distributions import Distribution
 
 from estimand.models.latent import LatentModel
 from estimand.models.priors import GaussianMixture
-from estimand.networks.architectures import from_planes
 
 
 class Encoded(NamedTuple):
@@ -54,19 +53,6 @@ class TellClass:
         )
         log_p = (own + (self.weight - 1) * pushed).mean(axis=0)
         return -jnp.mean(jnp.sum(log_p * jax.nn.one_hot(batch.labels, log_p.shape[1]), axis=1))
-
-
-@dataclass(frozen=True)
-class Dream:
-    """The encoder should find the code of each sample (the sleep phase of Hinton et al., 1995)."""
-
-    weight: float
-
-    def __call__(self, model: LatentModel, batch: Encoded, key: Array) -> Array:
-        drawn = model.prior.sample(key, batch.codes.shape[1])
-        images = from_planes(model.likelihood.mean(model.decoder(drawn)), model.shape)
-        log_q = model.posterior(jax.lax.stop_gradient(images)).log_prob(drawn)
-        return -self.weight * log_q.sum(axis=1).mean()
 
 
 def discrepancy(codes: Array, drawn: Array) -> Array:

@@ -66,7 +66,8 @@ class Points(Prior):
         points, log_shares = jax.lax.stop_gradient((self.points, self.log_shares))
         rows = jax.random.randint(keys[0], labels.shape, 0, points.shape[1])
         noise = StandardNormal(points.shape[2]).sample(keys[1], len(labels))
-        return points[with_unknown_drawn(keys[2], labels, log_shares), rows] + BLUR * noise
+        blur = BLUR * jnp.minimum(1, points.std(axis=(0, 1)).mean())
+        return points[with_unknown_drawn(keys[2], labels, log_shares), rows] + blur * noise
 
 
 class WithCategory(Prior):

@@ -18,14 +18,14 @@ from estimand.metrics.latent.information import total_correlation
 from estimand.metrics.latent.interventions import LEAST_DEVIATION
 from estimand.metrics.latent.probes import Rows, class_probes, value_probes
 from estimand.metrics.latent.sampling import split, with_errors
-from estimand.metrics.latent.separation import separated_groups
+from estimand.metrics.latent.separation import dithered, most_groups, separated_groups
 from estimand.metrics.latent.validation import choices, validation_curves
 from estimand.representation.targets import LEAST_ROWS, Target, targets_of
 
 MOST_ROWS, MOST_VALUES, MANY_ROWS = 15_000, 1 << 23, 1500
 COUNTED_ROWS, VALIDATED_ROWS, COUNTED_WIDTH = 3000, 1200, 32
 MOST_CLUSTERS, CLUSTER_ROWS = 16, 15
-FEW_ROWS = 1000
+FEW_ROWS, FEW_CLASSES, FEW_A_CLASS = 1000, 20, 10
 
 
 def judge_codes(
@@ -75,14 +75,21 @@ def _against_labels(
 ) -> Results:
     figures: dict[str, Estimate] = {}
     recipe: dict[str, Any] = {}
+    notes = []
     for target in targets:
         rows = split(order[target.known[order]][:most])
-        parts = [codes[part].astype(float) for part in rows]
+        centre = codes[rows[0]].mean(axis=0, dtype=float)  # Far from zero, distances lose digits.
+        parts = [codes[part] - centre for part in rows]
         lead = target.classes is not None and "label_column" not in recipe
         found = _probes(parts, rows, target, seed, lead)
         if target.classes is not None:
             train, test = map(Rows, parts, (target.classes[part] for part in rows))
             found |= cluster_scores(train, test, seed)
+            if (classes := target.classes.max() + 1) > max(FEW_CLASSES, len(rows[0]) / FEW_A_CLASS):
+                notes.append(
+                    f"The probes for {target.name!r} have only {len(rows[0]):,} rows to learn "
+                    f"{classes:,} classes from, so they understate the codes."
+                )
         if pixels is not None and target is targets[0]:
             found |= _baselines(pixels, codes.shape[1], rows, target, seed)
         if lead:
@@ -92,7 +99,7 @@ def _against_labels(
         figures |= {name: figure for name, figure in found.items() if name not in figures}
         if len(targets) > 1:
             figures |= {f"{name}[{target.name}]": figure for name, figure in found.items()}
-    return Results(figures, recipe | {"labels": [target.name for target in targets]})
+    return Results(figures, recipe | {"labels": [target.name for target in targets]}, notes)
 
 
 def _probes(
@@ -128,11 +135,13 @@ def _baselines(
 
 
 def _without_labels(codes: np.ndarray, seed: int) -> Results:
-    points = codes[:COUNTED_ROWS] - codes[:COUNTED_ROWS].mean(axis=0)
+    points = dithered(codes[:COUNTED_ROWS] - codes[:COUNTED_ROWS].mean(axis=0), seed)
     if points.shape[1] > COUNTED_WIDTH and points.any():
         points = PCA(min(COUNTED_WIDTH, len(points)), random_state=0).fit_transform(points)
     figures, recipe = {"clusters": separated_groups(points, seed)}, {}
-    points, chosen = points[:VALIDATED_ROWS], int(figures["clusters"].value)
+    chosen, limit = int(figures["clusters"].value), most_groups(len(points))
+    crowded = f"These rows can show at most {limit} clusters, so there may be more than {chosen}."
+    notes, points = [crowded] * (chosen > max(1, 2 * limit // 3)), points[:VALIDATED_ROWS]
     most = max(chosen, min(MOST_CLUSTERS, len(points) // CLUSTER_ROWS))
     if (most := min(most, len(np.unique(points, axis=0)))) > 1:
         curves = validation_curves(points, most, seed)
@@ -145,7 +154,7 @@ def _without_labels(codes: np.ndarray, seed: int) -> Results:
     if len(codes) >= 8 * (codes.shape[1] + 2):
         found = with_errors(lambda rows: {"": total_correlation(codes[rows])}, len(codes), seed)
         figures["total_correlation"] = found[""].scaled(1, "nats")
-    return Results(figures, recipe)
+    return Results(figures, recipe, notes)
 
 
 def _against_factors(

@@ -38,7 +38,7 @@ def latents(
     if report is not None and Path(report).expanduser().is_dir():
         raise InputError(f"The report must be a file, such as codes.html; {report} is a folder.")
     found = read_codes(codes)
-    shape, notes = found.values.shape, list[str]()
+    shape, notes = found.values.shape, found.notes
     if len(shape) != 2 or shape[0] < LEAST_ROWS or not 1 <= shape[1] <= MAX_WIDTH:
         raise InputError(
             f"The codes must have shape (n, width), with n of {LEAST_ROWS} or more and a width of "
@@ -49,7 +49,7 @@ def latents(
     def columns(source: TableSource | None, role: str) -> Columns:
         if source is None:
             return {}
-        table, remarks = read_columns(source, role, len(values), found.names, "codes")
+        table, remarks = read_columns(source, role, len(values), found.keys, "codes")
         notes.extend(remarks)
         return table
 

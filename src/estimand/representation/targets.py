@@ -8,6 +8,7 @@ from estimand.data.label_tables import LABEL_HEADINGS
 from estimand.data.tables import Columns
 from estimand.metrics.latent.information import BINS
 from estimand.metrics.latent.sampling import numbered
+from estimand.metrics.vectors import MAX_VALUE
 
 LEAST_ROWS, MAX_CLASSES, MAX_LEVELS = 30, 1000, 200
 FEW_VALUES, FEW_FRACTIONS, ROWS_A_CLASS = 20, 64, 5
@@ -34,7 +35,7 @@ def targets_of(columns: Columns, role: str) -> tuple[list[Target], list[str]]:
     targets, notes = [], []
     for name, cells in columns.items():
         text = cells.dtype.kind == "U"
-        known = cells != "" if text else np.isfinite(cells)
+        known = cells != "" if text else np.abs(cells) < MAX_VALUE
         distinct, rows = np.unique(cells[known]), int(known.sum())
         whole = text or bool((distinct == np.rint(distinct)).all())
         most = FEW_FRACTIONS if not whole else MAX_CLASSES if role == "label" else MAX_LEVELS
@@ -48,7 +49,8 @@ def targets_of(columns: Columns, role: str) -> tuple[list[Target], list[str]]:
         elif len(distinct) < 2:
             reason = "it has only one value"
         elif text and classes is None:
-            reason = f"its {len(distinct):,} values are over {most:,}, or too seldom repeated"
+            example = str(distinct[-1])[:40]
+            reason = f"it is text, such as {example!r}, of too many kinds ({len(distinct):,})"
         else:
             quantity = not text and (not whole or len(distinct) > FEW_VALUES)
             targets.append(Target(name, known, classes, None if text else cells, quantity))

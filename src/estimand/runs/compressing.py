@@ -67,7 +67,7 @@ def compress(
         "bytes": Estimate(len(content)),
         "count": Estimate(len(images), unit="images"),
     }
-    notes = [note for note in images.notes if "passed over" in note]
+    notes = []
     if any(Path(name).suffix.lower() in (".jpg", ".jpeg") for name in images.names):
         notes.append("Of a JPEG file the decoded pixels are kept, and it comes back as a PNG file.")
     facts = {"format_version": FORMAT_VERSION, "compared_images": len(few)}

@@ -7,16 +7,15 @@ import numpy as np
 from PIL import Image
 
 from estimand.data import ImageSource
+from estimand.data.labels import place_of
 from estimand.errors import InputError
 
 MAX_LISTED = 20
 
 
 def find_label(label: Any, classes: Sequence[Any]) -> int:
-    """The place of `label` among `classes`, whether it is typed as a number or in another case."""
-    for spell in (str, lambda name: str(name).strip().casefold()):
-        if spell(label) in (names := list(map(spell, classes))):
-            return names.index(spell(label))
+    if (place := place_of(label, classes)) >= 0:
+        return place
     listed = ", ".join(map(str, classes[:MAX_LISTED])) + ", ..." * (len(classes) > MAX_LISTED)
     raise InputError(f"The label must be one of {listed}; got {label!r}.")
 
@@ -39,6 +38,8 @@ def attribute_direction(
     outside = ~inside & (labels != "")
     if away_from is not None:
         outside = labels == classes[find_label(away_from, classes)]
+    if (inside == outside).all():
+        raise InputError(f"A direction needs two different labels; got {label!r} for both.")
     return codes[inside].mean(axis=0) - codes[outside].mean(axis=0)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from estimand.data.labels import place_of
 from estimand.errors import InputError
 from estimand.networks.adversarial import Pyramid
 from estimand.networks.architectures import Shape
@@ -58,10 +59,7 @@ class Recipe:
     def class_numbers(self, labels: Any) -> np.ndarray:
         """Each label's place among the classes, in any letter case, or else -1."""
         names, rows = np.unique(np.asarray(labels, str), return_inverse=True)
-        exact = {name: at for at, name in enumerate(self.classes)}
-        loose = {name.casefold(): at for name, at in exact.items()}
-        places = [exact.get(name, loose.get(name.strip().casefold(), -1)) for name in names]
-        return np.array(places, np.int32)[rows]
+        return np.array([place_of(name, self.classes) for name in names], np.int32)[rows]
 
     def pixel_noise(self, asked: bool) -> bool:
         """Whether a sample's pixels are drawn, given whether the user asked for that."""

@@ -217,6 +217,10 @@ class Settings:
             yield f"A GAN's estimator is {', '.join(PIXEL_ESTIMATORS)}; got {self.estimator}."
         if self.batch_norm and self.estimator not in (None, *BIASED):
             yield f"{self.estimator} scores images singly, and batch norm mixes them. Try reinmax."
+        if model == "dcgan" and self.network == "dense":
+            yield "dcgan is convolutional; got --network dense. Try ns-gan with --batch-norm."
+        if self.batch_size is not None and self.batch_size < 4:
+            yield f"A GAN needs a batch size of 4 or more; got {self.batch_size}."
         if self.conditional and self.loss == "equilibrium":
             yield "The critic of began only reconstructs, and so knows no class. Try --model gan."
 

@@ -17,6 +17,7 @@ from estimand.metrics.vectors import checked
 from estimand.models.latent import LatentModel
 from estimand.networks.custom import CustomEncoder
 from estimand.runs import folder as files
+from estimand.runs.aae.recipe import AaeRecipe, fingerprint
 from estimand.runs.dataset import Dataset, gather
 from estimand.runs.families import family_of
 from estimand.runs.family import Own
@@ -124,8 +125,8 @@ def train(
         check_same_run(stored, settings, dataset, size)
     manifest = stored or _new_manifest(settings, dataset, own)
     recipe, started = manifest.recipe, time.monotonic()
-    if getattr(recipe, "prior", None) == "own" and own.prior is None:
-        raise InputError("The run began with your own prior. Pass the same draws as prior again.")
+    if isinstance(recipe, AaeRecipe):
+        recipe.check_same_prior(own.prior)
     untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
     with ExitStack() as stack:
         if folder:
@@ -169,6 +170,8 @@ def _new_manifest(settings: Settings, dataset: Dataset, own: Own) -> Manifest:
         preparation.shape, record.train_images, record.binary, dataset.training_labels, own.given
     )
     recipe = family_of(model).choose(replace(settings, latents=latents or settings.latents), facts)
+    if isinstance(recipe, AaeRecipe):
+        recipe = replace(recipe, prior_fingerprint=fingerprint(own.prior))
     return Manifest(recipe, preparation, record, library_versions())
 
 

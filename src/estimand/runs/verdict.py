@@ -33,6 +33,8 @@ def warnings(
             f"There are only {trained:,} training images. Expect samples to be vague: it takes "
             "thousands to learn what the images have in common."
         )
+    if "-1" in recipe.classes and len(recipe.classes) > 2 and "-2" not in recipe.classes:
+        found.append("The label -1 was learnt as a class. If it means unlabelled, leave it blank.")
     if history.skipped_steps:
         found.append(
             f"{history.skipped_steps:,} of {history.step:,} steps were skipped as not finite."

@@ -17,6 +17,7 @@ SIGNS = {"frechet": 1, "kernel": 1, "precision": -1, "recall": -1, "density": 0,
 REPEATED = 0.05
 FEW = 100
 MAX_NAMED = 8
+COPYING = "Copying: "
 
 
 def verdict(figures: Results) -> list[str]:
@@ -30,7 +31,7 @@ def verdict(figures: Results) -> list[str]:
         sentences.append(f"The samples differ clearly from real images in {', '.join(apart)}.")
     elif "frechet_floor" in figures:
         sentences.append("With this many images, no figure tells the samples from real ones.")
-    if "copied" in figures and not any(w.startswith("Copying") for w in figures.warnings):
+    if "copied" in figures and not any(w.startswith(COPYING) for w in figures.warnings):
         sentences.append(
             "They are near-duplicates of training images no more often than fresh ones."
         )
@@ -58,7 +59,7 @@ def copy_warnings(figures: Mapping[str, Estimate], samples: int) -> list[str]:
     if not exact and bdtrc(round(copied.value * samples) - 1, samples, rate) > 0.005:
         return []
     return [
-        f"Copying: {copied.value:.1%} of the samples are near-duplicates of training images, "
+        f"{COPYING}{copied.value:.1%} of the samples are near-duplicates of training images, "
         f"against {floor.value:.1%} of fresh ones, and {exact:,.0f} match one exactly. Copies "
         "score well on every other figure."
     ]

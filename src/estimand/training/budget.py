@@ -18,6 +18,7 @@ class Budget:
 
     minutes: float | None = None
     epochs: float | None = None
+    most_epochs: int = MAX_EPOCHS
 
     @property
     def seconds(self) -> float:
@@ -26,7 +27,7 @@ class Budget:
     def steps(self, steps_per_epoch: float) -> int:
         """The most steps to take."""
         if self.epochs is None:
-            return max(MIN_STEPS, math.ceil(MAX_EPOCHS * steps_per_epoch))
+            return max(MIN_STEPS, math.ceil(self.most_epochs * steps_per_epoch))
         return math.ceil(self.epochs * steps_per_epoch)
 
 

@@ -23,7 +23,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         leaves = [
             other if array is None else array for array, other in zip(arrays, others, strict=True)
         ]
-        return function(*structure.unflatten(leaves))
+        # A GPU would round each factor to 10 bits, and a run's figures would depend on the device.
+        with jax.default_matmul_precision(None if jax.default_backend() == "cpu" else "highest"):
+            return function(*structure.unflatten(leaves))
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -20,6 +20,7 @@ Figures = dict[str, Array]
 Loss = Callable[[Any, Any, Array, Any, Array], tuple[Array, tuple[Any, Figures]]]
 WARM_UP_STEPS = 30
 DENSE_MICRO_BATCH, MICRO_BATCH_PIXELS = 1024, 16 * 64 * 64
+TOGETHER = 8  # The fewest images that batch norm, or a loss that compares them, can work with.
 
 
 class Clock(NamedTuple):
@@ -47,6 +48,7 @@ class Descent:
     lanes: int = 2
     momentum: float = 0.9
     falling: float = 1.0  # The share of the budget, at its end, over which the rate falls.
+    least: int = 1  # A micro-batch has this many images, even if the cache does not hold them.
 
     def start(self, model: Any, memory: Any = None) -> DescentState:
         weights = eqx.filter(model, eqx.is_inexact_array)
@@ -97,7 +99,9 @@ class Descent:
             return on(state.memory, key, batch)
         count = len(jax.tree.leaves(batch)[0])
         lanes = math.gcd(self.lanes, count)
-        size = max(n for n in range(1, self.micro_batch + 1) if count % (n * lanes) == 0)
+        least = min(self.least, count // lanes)
+        sizes = [n for n in range(least, count + 1) if count % (n * lanes) == 0]
+        size = max((n for n in sizes if n <= self.micro_batch), default=sizes[0])
         parts = jax.tree.map(lambda x: x.reshape(-1, lanes, size, *x.shape[1:]), batch)
         keys = jax.random.split(key, (count // (lanes * size), lanes))
 

@@ -74,7 +74,11 @@ def run_loop(
     run_steps, key = compile_steps(learner.step), seeded_key(batches.seed)
     pace, saved_at, recompiling = Pace(budget), history.seconds, history.step > 0
 
-    while history.progress < 1:
+    def save() -> None:
+        if checkpoint:
+            write_arrays(checkpoint, named_arrays({"state": state, "best": best}), asdict(history))
+
+    while history.progress < 1 and history.skipped_in_a_row < MAX_SKIPPED_IN_A_ROW:
         began, mark = time.monotonic(), _marks(history.progress)
         affordable = pace.affordable_steps(history.seconds)
         plan = plan_steps(history.progress, history.step, total_steps, affordable, room)
@@ -87,6 +91,7 @@ def run_loop(
         except DivergedError:
             if not learner.keeps_best or history.best is None:
                 raise
+            save()  # So that a resumed run ends here too.
             break
         history.progress, stepped = float(plan[count]), time.monotonic()
         pace.note_steps(count, stepped - began)
@@ -100,9 +105,7 @@ def run_loop(
             if history.add_point(epoch, learner.validate(weights)):
                 best = jax.tree.map(np.array, weights)
         if reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS:
-            if checkpoint:
-                arrays = named_arrays({"state": state, "best": best})
-                write_arrays(checkpoint, arrays, asdict(history))
+            save()
             saved_at, pace.pause = history.seconds, time.monotonic() - stepped
         history.seconds = time.monotonic() - started
         report(history)
@@ -135,7 +138,9 @@ def compile_steps(step: Step) -> Callable[..., Any]:
         log = jax.tree.map(lambda figure: jnp.zeros(len(plan) - 1, figure.dtype), figures)
         return jax.lax.fori_loop(jnp.int32(0), count, body, (state, log))
 
-    return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)
+    # A GPU's sums otherwise come in any order, and a seed would not fix the result.
+    options = CPU_OPTIONS | {"xla_gpu_deterministic_ops": True}
+    return jax.jit(run, donate_argnums=0, compiler_options=options)
 
 
 def _marks(progress: Any) -> Any:

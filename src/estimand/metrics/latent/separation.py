@@ -12,6 +12,8 @@ from estimand.estimate import Estimate
 from estimand.metrics.latent.clustering import k_means
 
 MOST_PIECES, PIECE_ROWS = 64, 12
+FEW_PIECES, SMALL_PIECE_ROWS = 20, 5
+DISCRETE_VALUES = 16
 LEAST_ROWS, LEAST_SHARE = 5, 0.005  # A smaller group is taken for outliers.
 APART, DOUBT = 3.7, 4.0  # The second is divided by the root of the smaller group's size.
 REPEATS, KEPT_SHARE = 5, 0.9
@@ -21,11 +23,27 @@ def separated_groups(points: np.ndarray, seed: int) -> Estimate:
     """The median over a few subsamples, and their standard deviation."""
     rng, kept = np.random.default_rng(seed), round(KEPT_SHARE * len(points))
     counts = [_count(rng.permutation(points)[:kept], seed) for _ in range(REPEATS)]
+    scales = points.std(axis=0)
+    if max(counts) == 1 and scales.max() > 3 * scales.min() > 0:  # One wide column can hide them.
+        counts = [_count(rng.permutation(points)[:kept] / scales, seed) for _ in range(REPEATS)]
     return Estimate(int(np.median(counts)), float(np.std(counts, ddof=1)))
 
 
+def most_groups(rows: int) -> int:
+    return max(min(FEW_PIECES, rows // SMALL_PIECE_ROWS), min(MOST_PIECES, rows // PIECE_ROWS))
+
+
+def dithered(points: np.ndarray, seed: int) -> np.ndarray:
+    """Discrete codes, spread over their cells: else each single bit would part two groups."""
+    levels = [np.unique(column) for column in points.T]
+    if max(map(len, levels)) > DISCRETE_VALUES or len(np.unique(points, axis=0)) <= MOST_PIECES:
+        return points
+    steps = np.array([np.diff(own).min() if len(own) > 1 else 0 for own in levels])
+    return points + steps * np.random.default_rng(seed).uniform(-0.5, 0.5, points.shape)
+
+
 def _count(points: np.ndarray, seed: int) -> int:
-    pieces = min(MOST_PIECES, max(2, len(points) // PIECE_ROWS), len(np.unique(points, axis=0)))
+    pieces = min(most_groups(len(points)), len(np.unique(points, axis=0)))
     labels = k_means(points, pieces, seed, restarts=1).labels_
     groups = [own for at in range(pieces) if len(own := points[labels == at]) > 2]
     if len(groups) < 2:

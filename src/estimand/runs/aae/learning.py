@@ -4,18 +4,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
 
 from estimand.models.aae import Batch, Critics, Shaping
 from estimand.models.latent import LatentModel
+from estimand.models.structured_priors import WithCategory
 from estimand.runs.aae.recipe import AaeRecipe
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
 from estimand.training.batches import Batches
 from estimand.training.compiling import compiled, seeded_key
-from estimand.training.descent import Descent, DescentState, Figures, micro_batch_for
+from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
 from estimand.training.loop import Learner
@@ -33,9 +35,30 @@ def learn(
         labels = np.full_like(labels, -1)
     batches = Batches(pixels, rows, recipe.batch_size, recipe.seed, labels, known)
     variance = max(1e-3, dataset.training_sample(1 << 22).pixels.var(axis=0).mean() / 255**2)
-    learner = aae_learner(model, recipe, float(variance), dataset.validation.pixels)
+    unit, centre, spread = model, np.zeros(recipe.latents, np.float32), 1.0
+    if recipe.prior == "own":  # The losses are balanced for codes of unit size.
+        draws = np.asarray(_style(model).points[0])
+        centre, spread = draws.mean(axis=0), float(np.sqrt(draws.var(axis=0).mean())) or 1.0
+        points = jax.device_put((draws[None] - centre) / spread)
+        unit = eqx.tree_at(lambda whole: _style(whole).points, model, points)
+    learner = aae_learner(unit, recipe, float(variance), dataset.validation.pixels)
     weights, history = loop("Training", learner, batches, recipe.budget)
-    return _with_networks(model, jax.device_put(weights)), history
+    return _with_networks(model, jax.device_put(_rescaled(weights, centre, spread))), history
+
+
+def _style(model: LatentModel) -> Any:
+    return model.prior.style if isinstance(model.prior, WithCategory) else model.prior
+
+
+def _rescaled(networks: Any, centre: np.ndarray, spread: float) -> Any:
+    """The same networks, for codes that are `spread` times as large and lie round `centre`."""
+    networks, style = jax.tree.map(np.array, networks), slice(len(centre))
+    last, first = networks[0].network.layers[-1], networks[1].layers[0]
+    last.weight[:, style] *= spread
+    last.bias[style] = last.bias[style] * spread + centre
+    first.weight[style] /= spread
+    first.bias[:] -= centre @ first.weight[style]
+    return networks
 
 
 def aae_learner(
@@ -69,7 +92,11 @@ def aae_learner(
     # The balance of the categories is judged within a batch, which must then stay whole.
     room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
     descent = Descent(
-        recipe.learning_rate, 0.0, recipe.batch_size if recipe.categories else room, lanes=1
+        recipe.learning_rate,
+        0.0,
+        recipe.batch_size if recipe.categories else room,
+        lanes=1,
+        least=TOGETHER,
     )
     duel = Duel(descent, replace(descent, momentum=0.5))
     return Learner(

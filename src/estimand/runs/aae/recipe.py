@@ -1,7 +1,10 @@
 """Every choice that makes an adversarial autoencoder, and the rules that make those left open."""
 
+import hashlib
 import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from estimand.errors import InputError
 from estimand.runs.recipe import Facts, Recipe, common_choices, pyramid
@@ -13,11 +16,26 @@ class AaeRecipe(Recipe):
     prior: str
     clusters: int | None
     classify: bool
+    prior_fingerprint: str | None = None  # Of the user's draws. Format version 3 has none.
+
+    def check_same_prior(self, draws: np.ndarray | None) -> None:
+        if self.prior != "own" and draws is not None:
+            raise InputError(f"The run began with the {self.prior} prior. Leave your draws out.")
+        if self.prior == "own" and (
+            draws is None or self.prior_fingerprint not in (None, fingerprint(draws))
+        ):
+            raise InputError(
+                "The run began with your own prior. Pass the same draws as prior again."
+            )
 
     @property
     def categories(self) -> int:
         """The width of the categorical part of a code."""
         return self.clusters or len(self.classes) * self.classify
+
+
+def fingerprint(draws: np.ndarray | None) -> str | None:
+    return None if draws is None else hashlib.sha256(draws.tobytes()).hexdigest()
 
 
 def choose_recipe(settings: Settings, facts: Facts) -> AaeRecipe:

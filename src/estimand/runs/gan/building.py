@@ -12,7 +12,7 @@ from estimand.models.likelihoods import Bernoulli, Gaussian
 from estimand.models.priors import StandardNormal
 from estimand.models.structured_priors import marked_by_class
 from estimand.networks.adversarial import with_settled
-from estimand.networks.architectures import Shape
+from estimand.networks.architectures import QUIET, Shape
 from estimand.networks.layers import Squash, Stack
 from estimand.runs.family import Own
 from estimand.runs.gan.recipe import GanRecipe
@@ -51,4 +51,7 @@ def build_critic(recipe: GanRecipe, shape: Shape) -> Critic | Reconstructor:
         )
     encoder = networks.critic(rng, shape, recipe.latents, recipe.batch_norm)
     decoder = networks.generator(rng, recipe.latents, shape, recipe.batch_norm)
-    return Reconstructor(Stack([encoder, decoder, Squash()]))
+    # A faint code or a squashed output would leave it stuck on the median image.
+    bottleneck: Any = encoder.layers[-1]
+    bottleneck.weight[:] /= QUIET
+    return Reconstructor(Stack([encoder, decoder]))

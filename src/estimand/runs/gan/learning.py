@@ -18,26 +18,25 @@ from estimand.metrics.pairs import survey_pairs
 from estimand.models.games import GAMES, PENALTIES
 from estimand.models.gan import Contest
 from estimand.models.latent import LatentModel
-from estimand.models.objectives import Bound
-from estimand.models.regularisers import Dream
 from estimand.networks.adversarial import with_moments_of, with_settled
 from estimand.networks.layers import Stack
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
 from estimand.runs.gan.building import build_critic
+from estimand.runs.gan.encoding import encoder_learner
 from estimand.runs.gan.recipe import GanRecipe
 from estimand.runs.sampling import sample_images
 from estimand.runs.vae.estimators import NAMED
-from estimand.runs.vae.learning import bound_learner
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
 from estimand.training.compiling import compiled, seeded_key
-from estimand.training.descent import Descent, DescentState, micro_batch_for
+from estimand.training.descent import TOGETHER, Descent, DescentState, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
 from estimand.training.loop import Learner
 
-ENCODER_SHARE, ENCODER_MINUTES, ENCODER_VALIDATION = 0.08, 0.25, 128
+ENCODER_SHARE, ENCODER_MINUTES = 0.08, 0.25
+MOST_EPOCHS = 10_000  # The best weights are kept, so a small set may use all its minutes.
 CLIP, PENALISED_SHARE = 0.01, 0.25
 VALIDATION_VALUES, FEW_TO_VALIDATE, MANY_TO_VALIDATE = 1 << 20, 256, 1000
 
@@ -52,7 +51,7 @@ def learn(
     weights, history = loop("Training", learner, batches(dataset.class_numbers(recipe)), first)
     model = _finished(model, jax.device_put(weights), recipe.seed)
 
-    learner, fixed = _encoder_learner(model, recipe, dataset.validation.pixels)
+    learner, fixed = encoder_learner(model, recipe, dataset.validation.pixels)
     weights, afterwards = loop("Fitting an encoder", learner, batches(), second)
     history.seconds += afterwards.seconds
     return eqx.combine(jax.device_put(weights), fixed), history
@@ -83,7 +82,7 @@ def gan_learner(model: LatentModel, recipe: GanRecipe, validation: Images) -> Le
         return contest.generator_loss(playing, rival.weights, rival.memory, key, batch), (None, {})
 
     room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
-    descent = Descent(recipe.learning_rate, 0.0, room, 1, recipe.momentum, falling=0.5)
+    descent = Descent(recipe.learning_rate, 0.0, room, 1, recipe.momentum, 0.5, TOGETHER)
     clip = CLIP if recipe.penalty == "clip" else None
     duel = Duel(descent, descent, recipe.critic_steps, recipe.averaging, clip)
     critic, judge = build_critic(recipe, model.shape), _judge(validation, recipe)
@@ -101,7 +100,7 @@ def _budgets(budget: Budget) -> tuple[Budget, Budget]:
     if budget.minutes is None:
         return budget, Budget(epochs=2 * ENCODER_SHARE * (budget.epochs or 1))
     minutes = max(ENCODER_SHARE * budget.minutes, min(ENCODER_MINUTES, budget.minutes / 4))
-    return Budget(budget.minutes - minutes), Budget(minutes)
+    return Budget(budget.minutes - minutes, most_epochs=MOST_EPOCHS), Budget(minutes)
 
 
 def _validation_images(dataset: Dataset) -> Images:
@@ -149,22 +148,3 @@ def _generator(model: Any) -> Stack:
 @compiled
 def _calibrated(prior: Any, generator: Stack, key: Array, count: int) -> Stack:
     return with_moments_of(generator, prior.sample(key, count))
-
-
-def _encoder_learner(
-    model: LatentModel, recipe: GanRecipe, validation: np.ndarray
-) -> tuple[Learner, Any]:
-    """It learns from real images and from samples, as does the observation model's noise."""
-    learnt = jax.tree.map_with_path(
-        lambda path, _: jax.tree_util.keystr(path).startswith(
-            (".encoder", ".likelihood.log_scale")
-        ),
-        model,
-    )
-    weights, fixed = eqx.partition(model, learnt)
-    # The rate would pull every code to one class. Dreams teach the codes their spread in its place.
-    bound = Bound(beta=1e-3, regularisers=(Dream(1.0),))
-    room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
-    few = validation[:ENCODER_VALIDATION]
-    descent = Descent(2e-3, 0.0, room, lanes=1)
-    return bound_learner(weights, fixed, bound, bound, descent, few, recipe.seed), fixed

@@ -40,7 +40,7 @@ def choose_recipe(settings: Settings, facts: Facts) -> GanRecipe:
         )
     network = asked.network or ("dense" if min(facts.shape[:2]) < 8 else "conv")
     penalty, values = asked.penalty or "r1", math.prod(facts.shape)
-    # The models of the literature keep to their papers in all but the networks.
+    # The models of the literature keep their papers' losses, on our networks and optimiser.
     ours, points = asked.model in (None, "gan"), values <= FEW_VALUES
     small = ours and facts.images < SMALL_SET and min(facts.shape[:2]) >= 16
     architecture = pyramid(network, facts.shape, 16, 128 if network == "conv" or points else 256)
@@ -49,14 +49,16 @@ def choose_recipe(settings: Settings, facts: Facts) -> GanRecipe:
     flat = FLAT_WEIGHTS.get(penalty, 0) * (
         values if points else max(784, math.prod(facts.shape[:2]))
     )
+    rate = 1e-3 if network == "dense" else 5e-3 if ours else 2e-3
+    if asked.loss == "equilibrium":  # Any faster, and it settles on one image.
+        rate = 2e-4
     return GanRecipe(
         **common_choices(asked, facts, bool(asked.conditional), pace=2),
         network=network,
         architecture=architecture,
         latents=asked.latents or min(64, max(2, values)),
         batch_size=min(facts.images, asked.batch_size or (128 if points else 32)),
-        learning_rate=asked.learning_rate
-        or (1e-3 if network == "dense" else 5e-3 if ours else 2e-3),
+        learning_rate=asked.learning_rate or rate,
         likelihood=likelihood,
         estimator=asked.estimator or ("reinmax" if likelihood == "bernoulli" else None),
         loss=asked.loss or "non-saturating",

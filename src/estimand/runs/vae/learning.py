@@ -13,7 +13,7 @@ from jax import Array
 from estimand.gradients.estimators import Score
 from estimand.models.independence import Decorrelate, TellShuffled, TotalCorrelation
 from estimand.models.latent import LatentModel
-from estimand.models.objectives import Bound
+from estimand.models.objectives import Bound, Inversion
 from estimand.models.regularisers import MatchPrior, Regulariser, TellClass
 from estimand.networks.architectures import Dense
 from estimand.runs.dataset import Dataset
@@ -23,7 +23,7 @@ from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.recipe import VaeRecipe
 from estimand.training.batches import Batches
 from estimand.training.compiling import compiled, seeded_key
-from estimand.training.descent import Descent, DescentState, Figures, micro_batch_for
+from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
 from estimand.training.loop import Learner
@@ -57,6 +57,8 @@ def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, cou
         bound = replace(bound, regularisers=(*own, TellClass(CLASS_WEIGHT)))
     room = micro_batch_for(recipe.network, vae.shape, recipe.batch_size, recipe.decodes)
     descent = Descent(recipe.learning_rate, recipe.weight_decay, room, recipe.lanes)
+    if recipe.model == "mmd-vae":
+        descent = replace(descent, least=TOGETHER)
     if recipe.model in INDEPENDENT:  # Dependence shows only in a whole batch.
         descent = replace(descent, micro_batch=recipe.batch_size, lanes=1)
     weights, fixed = eqx.partition(vae, eqx.is_inexact_array)
@@ -106,8 +108,8 @@ def _with_critic(
 def bound_learner(
     weights: Any,
     fixed: Any,
-    bound: Bound,
-    judge: Bound,
+    bound: Bound | Inversion,
+    judge: Bound | Inversion,
     descent: Descent,
     validation: np.ndarray,
     seed: int,
