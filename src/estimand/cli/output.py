@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from estimand.estimate import Results
 
 SHOWN_CLASSES = 3
+BESIDE = {"real against real": "{}_floor", "pixels": "pixel_{}", "PCA": "pca_{}"}
 
 
 def printable(text: str) -> str:
@@ -32,15 +33,16 @@ def show(results: "Results", as_json: bool) -> None:
 
 
 def _rows(results: "Results") -> list[tuple[str, str, str]]:
-    """Each floor goes beside its figure. Only the least covered few classes are shown."""
+    """Floors and baselines go beside their figure. Only the least covered few classes are shown."""
     from estimand.estimate import parts_of
 
     rows = []
     for name, figure in results.items():
-        if "[" in name or name.endswith("_floor"):
+        if "[" in name or name.endswith("_floor") or name.startswith(("pixel_", "pca_")):
             continue
-        floor = results.get(f"{name}_floor")
-        rows.append((name, str(figure), f"real against real: {floor.digits}" if floor else ""))
+        others = {title: results.get(form.format(name)) for title, form in BESIDE.items()}
+        beside = ", ".join(f"{title}: {other.digits}" for title, other in others.items() if other)
+        rows.append((name, str(figure), beside))
         parts, remark = list(parts_of(results, name).items()), ""
         if name == "coverage":
             remark = f"the lowest of {len(parts):,} classes"

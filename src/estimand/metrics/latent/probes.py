@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from estimand.estimate import Estimate
 from estimand.metrics.latent.sampling import numbered
 
-NEIGHBOURS = 5
+NEIGHBOURS, WIDE = 5, 256
 BUDGETS = {10: 20, 100: 10, 1000: 4}  # How many labels, and how many draws of them.
 
 
@@ -71,7 +71,7 @@ def logistic(rows: Rows, strength: float = 1.0) -> Any:
 def _best_strength(rows: Rows) -> float:
     """The penalty is loosened for as long as that helps on a fifth of the training rows."""
     cut, best = 4 * len(rows.truth) // 5, (0.0, 1.0)
-    for strength in (0.01, 1.0, 100.0):
+    for strength in (1e-4, 1e-3) * (rows.codes.shape[1] > WIDE) + (0.01, 1.0, 100.0):
         fit = logistic(Rows(rows.codes[:cut], rows.truth[:cut]), strength)
         accuracy = fit.score(rows.codes[cut:], rows.truth[cut:])
         if accuracy < best[0] + (strength > 1) * 0.005:

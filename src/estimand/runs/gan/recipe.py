@@ -11,6 +11,7 @@ from estimand.runs.settings import Settings
 SMALL_SET = 4000
 PENALTY_WEIGHTS = {"gp": 10.0, "dragan": 10.0}
 FLAT_WEIGHTS = {"r1": 1 / 1600, "r1-r2": 1 / 3200}  # For each pixel, as Karras et al. (2020) found.
+PHOTOGRAPH_SLACK = 1 / 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,10 @@ def choose_recipe(settings: Settings, facts: Facts) -> GanRecipe:
     flat = FLAT_WEIGHTS.get(penalty, 0) * (
         values if points else max(784, math.prod(facts.shape[:2]))
     )
-    rate = 1e-3 if network == "dense" else 5e-3 if ours else 2e-3
+    # Photographs differ from samples in faint detail. Bold steps or a stiff penalty hide it.
+    plain = points or (facts.shape[2] == 1 and max(facts.shape[:2]) <= 32)
+    flat *= 1 if plain else PHOTOGRAPH_SLACK
+    rate = 1e-3 if network == "dense" else 5e-3 if ours and plain else 2e-3
     if asked.loss == "equilibrium":  # Any faster, and it settles on one image.
         rate = 2e-4
     return GanRecipe(
