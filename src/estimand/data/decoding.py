@@ -84,8 +84,8 @@ def decode(image: Image.Image, side: int) -> Image.Image:
 def decode_losslessly(image: ImageFile.ImageFile, name: str) -> np.ndarray:
     """Upright uint8 (height, width, channels) of grey, RGB or RGBA, if those can hold it all."""
     remedy = "Convert it yourself, if that loss is wanted."
-    greatest = image.tile[0].args[-1] if image.format == "PPM" and image.mode == "RGB" else None
-    if is_deep(image) or (isinstance(greatest, int) and greatest > 255):
+    header = image.tile[0].args if image.format == "PPM" else None  # (mode, greatest value)
+    if is_deep(image) or (isinstance(header, tuple) and header[-1] > 255):
         raise LossyError("Reducing the bit depth", f"{name} has more than 8 bits a value", remedy)
     if image.format not in KNOWN_DEPTH:
         cause = f"{name} is {image.format}, which may hold more than the 8 bits that can be read"
