@@ -24,9 +24,9 @@ lint: $(UV)
 peers: $(UV)
 	$(RUN) --group peers pytest tests/peers
 
-# MNIST and FASHION each hold the four IDX files. It takes about five hours.
+# MNIST and FASHION each hold the four IDX files. It takes about eight hours.
 bench: $(UV)
-	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images"; exit 2; }
+	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" -a -e "$(DSPRITES)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images DSPRITES=file"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
 	$(RUN) --group peers python benchmarks/time_to_quality.py "$(MNIST)" "$(FASHION)"
 	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
@@ -48,7 +48,11 @@ bench: $(UV)
 	$(RUN) python benchmarks/gan_stability.py "$(FASHION)"
 	$(RUN) python benchmarks/few_labels.py "$(MNIST)" 1.5
 	$(RUN) python benchmarks/conditional_samples.py "$(MNIST)" 2
-	$(RUN) --group peers python benchmarks/model_choice.py "$(FASHION)" 5 torch-dcgan:10 gan vae mmd-vae hierarchical-vae sequential-vae aae
+	$(RUN) --group peers python benchmarks/model_choice.py "$(FASHION)" 3 torch-dcgan:10 gan:5 vae mmd-vae hierarchical-vae sequential-vae
+	$(RUN) python benchmarks/latent_speed.py
+	$(RUN) python benchmarks/cluster_count.py
+	$(RUN) python benchmarks/disentangling.py "$(DSPRITES)" 10 beta-tc-vae vae
+	$(RUN) python benchmarks/compression.py "$(MNIST)" 12 4
 
 $(UV):
 	$(PYTHON) -m venv .uv

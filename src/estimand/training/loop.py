@@ -138,9 +138,7 @@ def compile_steps(step: Step) -> Callable[..., Any]:
         log = jax.tree.map(lambda figure: jnp.zeros(len(plan) - 1, figure.dtype), figures)
         return jax.lax.fori_loop(jnp.int32(0), count, body, (state, log))
 
-    # A GPU's sums otherwise come in any order, and a seed would not fix the result.
-    options = CPU_OPTIONS | {"xla_gpu_deterministic_ops": True}
-    return jax.jit(run, donate_argnums=0, compiler_options=options)
+    return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)
 
 
 def _marks(progress: Any) -> Any:
