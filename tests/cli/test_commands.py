@@ -161,13 +161,13 @@ def test_edit_and_interpolate_write_images(estimand, trained, bars, tmp_path):
 
 
 def test_codes_that_encode_wrote_are_judged_with_their_labels(estimand, trained, bars):
-    np.savez("bars.npz", images=bars.pixels[:90], labels=bars.labels[:90] // 8)
+    np.savez("bars.npz", images=bars.pixels[:240], labels=bars.labels[:240] // 8)
     estimand("encode", trained.path, "bars.npz", "--out", "codes.csv")
     figures = json.loads(estimand("latents", "codes.csv", "--json").out)["figures"]
-    assert figures["knn_accuracy"]["value"] > 0.8
+    assert figures["knn_accuracy"]["value"] > 0.9
     np.save("short.npy", bars.labels[:80])
     assert (
-        "80 rows of labels for 90"
+        "80 rows of labels for 240"
         in estimand("latents", "codes.csv", "--labels", "short.npy", status=2).err
     )
 

@@ -130,7 +130,7 @@ def test_mistakes_are_named(saved):
         (lambda: labels(saved("species\n" + "\n".join(KINDS[:11]))), "11 rows of labels for 12"),
         (lambda: labels(saved("0\n" + "1\n2\n" * 5 + '""\n1\n')), "may be a heading"),
         (lambda: labels(saved("price\n" + '950\n"1,200"\n' * 6)), "could be thousands"),
-        (lambda: read_codes(saved("a,b,c\n1.5,#REF!,2\n" + "1.5,2.5,3\n" * 4)), "holds '#REF!'"),
+        (lambda: read_codes(saved("a,b\n1.5,#REF!\n" + "1.5,2.5\n" * 4)), "holds '#REF!'"),
         (lambda: read_codes(saved("\n\n")), "empty"),
         (lambda: read_codes("nowhere.npy"), "no file"),
     ):

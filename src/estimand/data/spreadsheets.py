@@ -145,7 +145,7 @@ def _rows_above(rows: Rows, surplus: int | None) -> int:
         words = sum(_is_word(cell) for cell, number, _ in cells if number)
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell, number, _ in cells if number)
         known = any(_is_heading(cell) and seen[cell] == 1 for cell, _, seen in cells)
-        return known or words >= max(1, numbers)
+        return known or words > numbers
 
     def doubtful(row: list[str]) -> bool:
         usual = (

@@ -60,7 +60,7 @@ def judge_codes(
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The fits are small: threads only slow them, and remarks on convergence only alarm."""
-    with warnings.catch_warnings(), threadpool_limits(1, "openmp"):
+    with warnings.catch_warnings(), threadpool_limits(1):
         warnings.filterwarnings("ignore", module="sklearn")
         yield
 
