@@ -72,6 +72,15 @@ class Results(Mapping[str, Estimate]):
         lines = [f"{name}: {figure}" for name, figure in self.figures.items()]
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 
+    @classmethod
+    def joined(cls, *parts: "Results") -> "Results":
+        """All of `parts`, in order. Where two share a name, the later one holds."""
+        return cls(
+            {name: figure for part in parts for name, figure in part.items()},
+            {name: value for part in parts for name, value in part.recipe.items()},
+            [warning for part in parts for warning in part.warnings],
+        )
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -67,7 +67,7 @@ def labels_in_order(path: Path, count: int) -> list[str]:
             "Give one row for each image, under the heading 'label'."
         )
     body = rows[start:]
-    counting = _row_numbers(count)
+    counting = row_numbers(count)
     columns = [[row[column] for row in body] for column in range(len(rows[0]))]
     numbering = {column for column, cells in enumerate(columns) if cells in counting}
     for cells in columns[:-1]:
@@ -180,11 +180,11 @@ class NameIndex:
         cells = [row[column] for row in rows]
         found = list(filter(self.find, dict.fromkeys(cells)))
         headed = bool(found) and any(map(NAME_HEADINGS.fullmatch, filter(None, cells[:20])))
-        counts_up = found in _row_numbers(len(found))
+        counts_up = found in row_numbers(len(found))
         return sum(not cell.isdigit() for cell in found), headed, len(found), not counts_up, -column
 
 
-def _row_numbers(count: int) -> list[list[str]]:
+def row_numbers(count: int) -> list[list[str]]:
     return [[str(first + at) for at in range(count)] for first in (0, 1)]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand.data.label_tables import NAME_HEADINGS, NameIndex
+from estimand.data.label_tables import NAME_HEADINGS, NameIndex, row_numbers
 from estimand.errors import InputError
 
 COUNTER_HEADINGS = re.compile(r"|index|idx|row|no\.?|#|unnamed: [\d.]+", re.IGNORECASE)
@@ -90,8 +90,8 @@ def overlap(cells: Sequence[str], names: Sequence[str]) -> float:
 
 
 def _is_count(cells: Sequence[str]) -> bool:
-    return any(set(cells) == set(map(str, range(at, at + len(cells)))) for at in (0, 1))
+    return set(cells) in map(set, row_numbers(len(cells)))
 
 
 def _is_shuffled_count(cells: Sequence[str]) -> bool:
-    return _is_count(cells) and list(cells) != sorted(cells, key=int)
+    return _is_count(cells) and list(cells) not in row_numbers(len(cells))

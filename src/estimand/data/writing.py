@@ -27,7 +27,12 @@ def check_output(path: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None
     held = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
     if held != _png_names(len(held)):
         raise InputError(f"{path} holds files other than earlier samples. Choose a new folder.")
-    if (held or path.is_file()) and not overwrite:
+    if held or path.is_file():
+        _check_replaceable(path, overwrite)
+
+
+def _check_replaceable(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
 
 
@@ -47,8 +52,7 @@ def write_images(path: Path, pixels: np.ndarray) -> None:
 def check_new_file(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"The output must be a file; {path} is a folder.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
+    _check_replaceable(path, overwrite)
 
 
 def write_named_images(folder: Path, images: np.ndarray, names: Sequence[str]) -> None:

@@ -43,18 +43,14 @@ def judge_codes(
     own = codes[order[:most]].astype(float)
     if constant := int(np.sum(np.ptp(own, axis=0) == 0)):
         notes.append(f"{constant:,} of the {codes.shape[1]:,} codes are constant.")
+    facts = {"rows": len(codes), "rows_used": len(own), "width": codes.shape[1], "seed": int(seed)}
     with _quietly():
-        parts = [
+        return Results.joined(
+            Results({}, facts, notes),
             _against_labels(codes, pixels, labelled, order, most, seed),
             _without_labels(own, seed),
             _against_factors(codes, factors, order, most, seed),
-        ]
-    return Results(
-        {name: figure for part in parts for name, figure in part.items()},
-        {"rows": len(codes), "rows_used": len(own), "width": codes.shape[1], "seed": int(seed)}
-        | {name: value for part in parts for name, value in part.recipe.items()},
-        notes + [warning for part in parts for warning in part.warnings],
-    )
+        )
 
 
 @contextmanager

@@ -57,7 +57,8 @@ def compress(
             "the images have more than two shades, and the model knows only black and white",
             "Train with --likelihood logistic, or threshold the images yourself.",
         )
-    content = _pack(model, tables, images, form, progress)
+    packed = _pack(model, tables, images, form, progress)
+    content = packed.to_bytes()
     with write_atomically(out) as file:
         file.write(content)
     few = _few(images).pixels
@@ -71,7 +72,7 @@ def compress(
     if any(Path(name).suffix.lower() in (".jpg", ".jpeg") for name in images.names):
         notes.append("Of a JPEG file the decoded pixels are kept, and it comes back as a PNG file.")
     facts = {"format_version": FORMAT_VERSION, "compared_images": len(few)}
-    return Results(figures, facts | {"model": fingerprint(named_arrays(model)).hex()}, notes)
+    return Results(figures, facts | {"model": packed.fingerprint.hex()}, notes)
 
 
 def decompress(
@@ -114,8 +115,10 @@ def compression_figures(model: LatentModel, recipe: Recipe, images: Images) -> R
         return Results({})
     pixels = _few(images).pixels
     few = Images(pixels, _positions(len(pixels)), images.preparation)
-    content = _pack(model, _tables(model, recipe), few, Form("uint8", "hwc", model.shape[2]), False)
-    own = {"compressed_bits_per_dim": Estimate(8 * len(content) / pixels.size, None, UNIT)}
+    packed = _pack(model, _tables(model, recipe), few, Form("uint8", "hwc", model.shape[2]), False)
+    own = {
+        "compressed_bits_per_dim": Estimate(8 * len(packed.to_bytes()) / pixels.size, None, UNIT)
+    }
     return Results(own | rival_figures(pixels, images.binary), {"compressed_images": len(pixels)})
 
 
@@ -125,13 +128,15 @@ def _tables(model: LatentModel, recipe: Recipe) -> Tables:
     return Tables(model, recipe.latents)
 
 
-def _pack(model: LatentModel, tables: Tables, images: Images, form: Form, progress: bool) -> bytes:
+def _pack(
+    model: LatentModel, tables: Tables, images: Images, form: Form, progress: bool
+) -> Container:
     with progress_bar("Compressing", progress) as advance:
         words = bits_back.encode(tables, images.pixels, advance)
     names = list(images.names)
     record = {"names": None if names == _positions(len(names)) else names, "form": asdict(form)}
     own = fingerprint(named_arrays(model))
-    return Container(own, checksum(images.pixels), len(images), record, words).to_bytes()
+    return Container(own, checksum(images.pixels), len(images), record, words)
 
 
 def _few(images: Images) -> Images:

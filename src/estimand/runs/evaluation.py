@@ -29,15 +29,14 @@ def measure(
     progress: bool,
 ) -> Results:
     recipe, data = manifest.recipe, manifest.data
-    parts = [
+    found = Results.joined(
         family_of(recipe.model).measure(model, recipe, images, effort, seed, progress),
         score_samples(model, images, seed, recipe.pixel_noise(False)),
         Results(yardsticks),
         latent_figures(model, images, seed),
         compression_figures(model, recipe, images),
-    ]
-    figures = {name: figure for part in parts for name, figure in part.items()}
-    figures["train_seconds"] = Estimate(history.seconds, None, "s")
+    )
+    figures = found.figures | {"train_seconds": Estimate(history.seconds, None, "s")}
     return Results(
         figures,
         {
@@ -45,14 +44,13 @@ def measure(
             **{name: value for name, value in asdict(data).items() if name != "notes"},
             "evaluated_images": len(images),
             "evaluation_seed": int(seed),
-            **{name: value for part in parts for name, value in part.recipe.items()},
+            **found.recipe,
             "binary": images.binary,
             "steps": history.step,
             "preparation": asdict(manifest.preparation),
             "versions": manifest.versions,
         },
-        warnings(figures, recipe, history, data.train_images, len(images))
-        + [warning for part in parts for warning in part.warnings],
+        warnings(figures, recipe, history, data.train_images, len(images)) + found.warnings,
     )
 
 
