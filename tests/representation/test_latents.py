@@ -1,9 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import estimand as es
+from estimand.runs.held_out import HeldOut
+from estimand.runs.representation import latent_figures
 
 
 def test_awkward_tables_are_scored_and_reported_as_text(rng, tmp_path):
@@ -63,3 +66,12 @@ def test_a_run_has_the_same_figures_beside_pixels_and_pca(trained):
 def test_bad_codes_are_refused(codes, message):
     with pytest.raises(es.InputError, match=message):
         es.latents(codes)
+
+
+def test_a_run_keeps_factors_and_labels_that_look_like_thousands(trained, tmp_path):
+    doses = np.resize([1.125, 2.0], len(trained.held_out.images))
+    images = replace(trained.held_out.images, labels=doses.astype(str), factors={"dose": doses})
+    replace(trained.held_out, images=images).write(tmp_path)
+    reopened = HeldOut.read(tmp_path, trained.preparation).images
+    np.testing.assert_array_equal(reopened.factors["dose"], doses)
+    assert "probe_accuracy" in latent_figures(trained.model, replace(reopened, factors=None), 0)

@@ -104,14 +104,15 @@ def with_factors(images: Images, source: TableSource | None) -> Images:
     return replace(images, factors=factors).noting(*notes)
 
 
-def column_of(values: ArrayLike) -> np.ndarray:
+def column_of(values: ArrayLike, *, typed: bool = True) -> np.ndarray:
+    """Floats or text. Only where a user `typed` the numbers may a point mark thousands."""
     cells = np.asarray(values)
     if cells.dtype.kind in "biuf":
         return cells.astype(float)
     text = list(map(_unguarded, tidy_labels(cells).astype(str).tolist()))
     distinct = set(text)
     if all(NUMBER.fullmatch(x) or THOUSANDS.fullmatch(x) or x.lower() in MISSING for x in distinct):
-        marked = [cell for cell in distinct if re.search(r"[.,]", cell)]
+        marked = [cell for cell in distinct if typed and re.search(r"[.,]", cell)]
         if marked and all(map(THOUSANDS.fullmatch, marked)) and any(map(str.isdigit, distinct)):
             raise InputError(
                 f"{min(marked)!r} could be thousands or a fraction. Save the numbers without "

@@ -65,7 +65,10 @@ class HeldOut:
                 np.array(record[name]) if name in record else None
                 for name in ("labels", "training_labels")
             )
-            factors = {name: column_of(cells) for name, cells in record.get("factors", {}).items()}
+            factors = {
+                name: column_of(cells, typed=False)
+                for name, cells in record.get("factors", {}).items()
+            }
             images = Images(
                 arrays["pixels"], record["names"], preparation, labels, factors=factors or None
             )

@@ -26,7 +26,7 @@ def latent_figures(model: LatentModel, images: Images, seed: int) -> Results:
         return Results({}, {}, [note] * bool(images.factors))
     from estimand.representation.figures import judge_codes  # scikit-learn is slow to import.
 
-    labels = {} if images.labels is None else {"label": column_of(images.labels)}
+    labels = {} if images.labels is None else {"label": column_of(images.labels, typed=False)}
     pixels = _at_most_64_a_side(images.pixels).reshape(len(images), -1) if labels else None
     found = judge_codes(encode(model, images.pixels), labels, images.factors or {}, seed, pixels)
     return Results(in_order(found), {"latent_metrics": found.recipe}, found.warnings)
