@@ -1,4 +1,4 @@
-"""Gradients of expectations on JAX, for Bayesian posteriors and generative image models.
+"""Gradients of expectations on JAX, for posteriors, generative image models and policies.
 
 Names are imported when first used, so that the command line answers without waiting for JAX.
 """
@@ -16,7 +16,7 @@ from estimand.errors import (
 )
 
 if TYPE_CHECKING:
-    from estimand import distributions, metrics
+    from estimand import distributions, metrics, policy
     from estimand.data import Images, load_images
     from estimand.estimate import Estimate, Results
     from estimand.gradients import Graph, estimators, expectation, smooth
@@ -56,6 +56,7 @@ __all__ = [
     "load",
     "load_images",
     "metrics",
+    "policy",
     "score",
     "smooth",
     "train",
@@ -65,6 +66,7 @@ _MODULES = {
     "distributions": "distributions",
     "estimators": "gradients.estimators",
     "metrics": "metrics",
+    "policy": "policy",
 }
 _HOMES = {
     "Estimate": "estimate",

@@ -1,6 +1,7 @@
 """The errors that estimand raises on purpose. The command line prints them without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 MAX_SEED = 2**63 - 1
@@ -62,3 +63,14 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse anything but one of `choices`."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into the command that mends it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}. Install it with: pip install 'estimand[{extra}]'"
+        ) from error

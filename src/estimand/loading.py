@@ -1,17 +1,26 @@
 """`load`: whatever a folder holds."""
 
-import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from estimand.storage.folders import PathLike, kind_of
 
-def load(folder: str | os.PathLike[str], *, encoder: Any = None, decoder: Any = None) -> Any:
-    """Reopen a `Run` or a `Posterior`. A run with your own networks needs them again, untrained."""
-    # Each kind imports only what it needs.
-    if (Path(folder).expanduser() / "posterior.json").exists():
-        from estimand.inference.posterior import Posterior
+KINDS = {  # Each imports only what it needs.
+    "estimand posterior": ("inference.posterior", "Posterior"),
+    "estimand policy": ("policy", "Policy"),
+    "estimand policy comparison": ("policy", "Comparison"),
+}
 
-        return Posterior.load(folder)
+
+def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Any:
+    """Reopen a run, posterior, policy or comparison.
+
+    A run with your own networks needs them again, untrained.
+    """
+    if (kind := kind_of(Path(folder).expanduser())) in KINDS:
+        module, name = KINDS[kind]
+        return getattr(import_module(f"estimand.{module}"), name).load(folder)
     from estimand.runs import run
 
     return run.load(folder, encoder=encoder, decoder=decoder)

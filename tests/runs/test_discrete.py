@@ -12,7 +12,6 @@ from estimand.gradients.planning import make_plan
 from estimand.gradients.survey import survey
 from estimand.metrics.codes import active_units
 from estimand.models.objectives import Bound
-from estimand.runs import folder as files
 from estimand.runs.family import Own
 from estimand.runs.recipe import Facts
 from estimand.runs.settings import BINARY_ONLY, DISCRETE, ESTIMATORS, Settings
@@ -148,7 +147,7 @@ def test_a_baseline_survives_an_interruption(bars, tmp_path, interrupted):
     options = {"estimator": "nvil", "epochs": 2, "evaluate": False, "progress": False}
     with interrupted():
         whole = es.train(bars, "bernoulli-vae", out=tmp_path / "whole", **options)
-    assert not (tmp_path / "checkpoint" / files.WEIGHTS).exists()
+    assert not (tmp_path / "checkpoint" / "weights.safetensors").exists()
     resumed = es.train(bars, out=tmp_path / "checkpoint", resume=True, **options)
     assert eqx.tree_equal(resumed.model, whole.model)
 

@@ -15,6 +15,7 @@ from estimand.cli.inspect import inspect
 from estimand.cli.interpolate import interpolate
 from estimand.cli.latents import latents
 from estimand.cli.output import printable
+from estimand.cli.policy import policy
 from estimand.cli.sample import sample
 from estimand.cli.score import score
 from estimand.cli.train import train
@@ -40,6 +41,7 @@ COMMANDS: list[Callable[..., None]] = [
     compress,
     decompress,
     inspect,
+    policy,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import estimand as es
 from estimand.cli.options import (
     Factors,
     Json,
@@ -10,7 +11,7 @@ from estimand.cli.options import (
     Range,
     RunArgument,
 )
-from estimand.cli.output import say, show
+from estimand.cli.output import say, show, stdout_kept_clean
 
 
 def evaluate(
@@ -26,40 +27,50 @@ def evaluate(
     ais: bool = False,
     ais_steps: int = 500,
     ais_images: int | None = None,
+    episodes: int | None = None,
     seed: int = 0,
     report: Path | None = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Measure a trained model on images that it never trained on.
+    """Measure a trained model on images that it never trained on, or a policy on new episodes.
 
     Args:
-        images: The images. By default the run's own test images.
+        images: The images. By default the run's own test images. For a policy, an environment.
         ais: Add the likelihood by annealed importance sampling, which takes minutes.
         ais_steps: Its steps (default 500). More close in on the true value.
         ais_images: How many images to anneal. By default 4 to 128, by their size.
+        episodes: How many episodes to measure a policy on. By default 10 to 100.
         seed: Where the random numbers start (default 0).
         report: An .html file to write a report to.
     """
     from estimand.data.writing import check_output
-    from estimand.runs.run import load
 
     if report is not None:
         check_output(report, overwrite, (".html",))
-    results = load(run).evaluate(
-        images,
-        labels=labels,
-        factors=factors,
-        value_range=value_range,
-        nll_samples=nll_samples,
-        nll_images=nll_images,
-        ais=ais,
-        ais_steps=ais_steps,
-        ais_images=ais_images,
-        seed=seed,
-        report=report,
-        progress=True,
-    )
+    found = es.load(run)
+    if isinstance(found, es.Run):
+        results = found.evaluate(
+            images,
+            labels=labels,
+            factors=factors,
+            value_range=value_range,
+            nll_samples=nll_samples,
+            nll_images=nll_images,
+            ais=ais,
+            ais_steps=ais_steps,
+            ais_images=ais_images,
+            seed=seed,
+            report=report,
+            progress=True,
+        )
+    elif isinstance(found, es.policy.Policy):
+        with stdout_kept_clean():
+            results = found.evaluate(images, episodes=episodes, seed=seed, report=report)
+    else:
+        raise es.InputError(
+            f"evaluate takes one run or policy; {run} holds a {type(found).__name__.lower()}."
+        )
     show(results, json)
     if report is not None:
         say(f"Report: {report}")

@@ -1,7 +1,12 @@
 """Figures go to stdout. Everything else goes to stderr."""
 
+import ctypes
 import json
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +23,39 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def numbered_folder(source: str, latest: bool) -> Path:
+    """The folder after the highest-numbered one for this source, or that one itself."""
+    from estimand.storage.folders import plain_name
+
+    name = plain_name(Path(source).resolve().name.partition(".")[0]) or "images"
+    suffixes = (folder.name.removeprefix(f"{name}-") for folder in Path("runs").glob(f"{name}-*"))
+    last = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
+    return Path("runs", f"{name}-{last if latest and last else last + 1}")
+
+
+@contextmanager
+def resumable(out: Path, flag: str = " --resume") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"To go on, repeat the command with --out {out}{flag}.")
+        raise
+
+
+@contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """What an environment prints, even from C as MuJoCo does, goes to stderr."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL("msvcrt" if os.name == "nt" else None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def show(results: "Results", as_json: bool) -> None:

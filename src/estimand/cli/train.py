@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +14,7 @@ from estimand.cli.options import (
     Range,
     Size,
 )
-from estimand.cli.output import say, show
+from estimand.cli.output import numbered_folder, resumable, say, show
 from estimand.runs.settings import Settings
 
 
@@ -44,8 +43,8 @@ def train(
         test: Images to evaluate on. By default the set's own test images, or a tenth of it.
         resume: Go on with an interrupted run: the one in --out, or else the latest of this name.
     """
-    out = out or _numbered_folder(images, latest=resume)
-    try:
+    out = out or numbered_folder(images, latest=resume)
+    with resumable(out):
         run = es.train(
             images,
             out=out,
@@ -59,17 +58,6 @@ def train(
             nll_samples=nll_samples,
             nll_images=nll_images,
         )
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"To go on, repeat the command with --out {out} --resume.")
-        raise
     assert run.results is not None
     show(run.results, json)
     say(f"\n{' '.join(run.verdict)}\nReport: {out / 'report.html'}")
-
-
-def _numbered_folder(images: str, latest: bool) -> Path:
-    """The folder after the highest-numbered one for these images, or that one itself."""
-    name = re.sub(r"[^\w-]+", "-", Path(images).resolve().name.partition(".")[0]) or "images"
-    suffixes = (folder.name.removeprefix(f"{name}-") for folder in Path("runs").glob(f"{name}-*"))
-    last = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
-    return Path("runs", f"{name}-{last if latest and last else last + 1}")

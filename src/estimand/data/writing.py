@@ -96,7 +96,7 @@ def write_codes(path: Path, codes: np.ndarray, images: Images, width: int = 1) -
         units = (divmod(column, width) for column in range(codes.shape[1]))
         table.writerow([*text, *(f"z{unit}" + f"_{at}" * (width > 1) for unit, at in units)])
         for code, *cells in zip(codes, *text.values(), strict=True):
-            table.writerow([*map(_not_a_formula, cells), *code])
+            table.writerow([*map(not_a_formula, cells), *code])
     return None
 
 
@@ -110,7 +110,7 @@ def write_array(path: Path, array: np.ndarray) -> None:
         np.save(file, array)
 
 
-def _not_a_formula(cell: object) -> object:
+def not_a_formula(cell: object) -> object:
     """A leading apostrophe stops a spreadsheet from running the user's text."""
     runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if runs else cell

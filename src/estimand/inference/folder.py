@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimand.errors import InputError
 from estimand.estimate import Results
 from estimand.storage import read_arrays, write_arrays, write_json
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import is_vacant, read_manifest, sole_writer
+from estimand.storage.folders import new_folder, read_manifest
 from estimand.storage.trees import named_arrays
 
 FORMAT, FORMAT_VERSION = "estimand posterior", 1
@@ -34,9 +33,7 @@ class Stored(NamedTuple):
         }
         # JSON has no infinity, which k-hat and the ELBO can be.
         results = json.loads(json.dumps(self.results.to_json()), parse_constant=str)
-        _check_vacant(folder)
-        with sole_writer(folder):
-            _check_vacant(folder)
+        with new_folder(folder):
             write_arrays(
                 folder / DRAWS, {str(at): array for at, array in enumerate(arrays)}, layout
             )
@@ -54,13 +51,6 @@ class Stored(NamedTuple):
         arrays, layout = read_arrays(folder / DRAWS)
         with must_be_whole(folder / DRAWS):
             return cls(results, **{name: _rebuilt(part, arrays) for name, part in layout.items()})
-
-
-def _check_vacant(folder: Path) -> None:
-    if not is_vacant(folder):
-        raise InputError(
-            f"{folder} already exists, and is never overwritten. Choose another folder."
-        )
 
 
 def _laid_out(tree: Any, arrays: list[np.ndarray]) -> Any:

@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from estimand.estimate import Estimate
 from estimand.report.pictures import Picture
@@ -69,6 +70,29 @@ def error_chart(
         tidy(axes, title)
     legend = list(zip(COLOURS, lines, strict=False)) if len(lines) > 1 else []
     return _picture(figure, ", ".join(panels), legend)
+
+
+def band_chart(
+    x_name: str, panels: Mapping[str, Mapping[str, Sequence[np.ndarray]]], log: bool = False
+) -> Picture:
+    """A panel for each title, in which each name has (x, line, low, high)."""
+    figure = Figure((9.6, 3.8), layout="constrained")
+    names = dict.fromkeys(name for lines in panels.values() for name in lines)
+    colours = dict(zip(names, cycle(COLOURS)))
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, lines) in zip(grid, panels.items(), strict=True):
+        for name, (x, line, low, high) in lines.items():
+            axes.plot(x, line, color=colours[name], marker=".")
+            axes.fill_between(x, low, high, color=colours[name], alpha=0.15, linewidth=0)
+        if log:
+            _log_scale(axes)
+        else:
+            _hide_runaways(axes, [line for _, line, *_ in lines.values()])
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.set_xlabel(x_name)
+        tidy(axes, title)
+    return _picture(figure, ", ".join(panels), [(c, name) for name, c in colours.items() if name])
 
 
 def matrix_chart(
@@ -154,6 +178,20 @@ def _skip_the_start(axes: Axes, lines: np.ndarray) -> None:
     later = lines[:, 2:]
     if later.shape[1] > 4 and (span := np.ptp(later)) > 0:
         axes.set_ylim(later.min() - span / 10, later.max() + span / 4)
+
+
+def _hide_runaways(axes: Axes, lines: Sequence[np.ndarray]) -> None:
+    """Keep the way from the typical start to the best in view, however far a line has fallen."""
+    start, best = np.median([line[0] for line in lines]), max(line.max() for line in lines)
+    if (span := best - start) > 0 and axes.get_ylim()[0] < start - 2 * span:
+        axes.set_ylim(start - span / 2, best + span / 10)
+
+
+def _log_scale(axes: Axes) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.tick_params(axis="y", which="minor", labelleft=False)
 
 
 def _picture(figure: Figure, description: str, legend: Sequence[tuple[str, str]]) -> Picture:

@@ -1,7 +1,6 @@
 """The run folder: its files, their format, and the record of how the run was made."""
 
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,12 @@ from estimand.runs.families import family_of
 from estimand.runs.recipe import Recipe
 from estimand.storage import read_arrays, write_json
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import read_manifest
+from estimand.storage.folders import MANIFEST, WEIGHTS, read_manifest
 from estimand.training.history import History
 
 FORMAT, FORMAT_VERSION = "estimand run", 4
-MANIFEST = "run.json"
 CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-2.safetensors")  # One for each stage.
-WEIGHTS = "weights.safetensors"  # Written once training is over, so it marks a finished run.
 HELD_OUT = "held_out.safetensors"
-METRICS = "metrics.json"
-REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -48,12 +43,6 @@ class Manifest:
                 DataRecord(**record["data"]),
                 record["versions"],
             )
-
-
-def library_versions() -> dict[str, str]:
-    return {
-        name: version(name) for name in ("estimand", "jax", "equinox", "optax", "numpy", "pillow")
-    }
 
 
 def read_weights(folder: Path) -> tuple[dict[str, np.ndarray], History]:

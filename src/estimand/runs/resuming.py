@@ -1,26 +1,9 @@
-"""Whether a call to `train` starts a run or goes on with one, and whether it may."""
-
-from pathlib import Path
+"""Whether a call to `train` may go on with a stored run."""
 
 from estimand.errors import InputError
 from estimand.runs.dataset import Dataset
 from estimand.runs.folder import Manifest
-from estimand.runs.run import check_vacant
 from estimand.runs.settings import Settings
-from estimand.storage.folders import is_vacant
-
-
-def run_to_resume(folder: Path | None, resume: bool) -> Manifest | None:
-    """The stored run to go on with, or None if a new one may be written to `folder`."""
-    if folder is None:
-        if resume:
-            raise InputError("resume needs the folder of the run to go on with. Pass it as out.")
-        return None
-    # A run that was killed before it wrote anything resumes by starting.
-    if resume and not is_vacant(folder):
-        return Manifest.read(folder)
-    check_vacant(folder)
-    return None
 
 
 def check_same_run(

@@ -1,6 +1,5 @@
 """A trained model, and all that can be done with it."""
 
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,13 +28,17 @@ from estimand.runs.held_out import HeldOut
 from estimand.runs.sampling import sample_images
 from estimand.runs.settings import Effort
 from estimand.runs.verdict import verdict
-from estimand.storage import read_json, write_arrays, write_json
-from estimand.storage.files import must_be_whole
-from estimand.storage.folders import is_vacant, sole_writer
+from estimand.storage import write_arrays
+from estimand.storage.folders import (
+    REPORT,
+    WEIGHTS,
+    PathLike,
+    new_folder,
+    read_results,
+    write_results,
+)
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.history import History
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(eq=False)
@@ -235,9 +238,7 @@ class Run:
     def save(self, folder: PathLike) -> None:
         """Write the run to a new folder, from which `load` reopens it."""
         folder = Path(folder).expanduser()
-        check_vacant(folder)
-        with sole_writer(folder):
-            check_vacant(folder)
+        with new_folder(folder):
             self.manifest.write(folder)
             self.write_model(folder)
             self.write_results(folder)
@@ -245,12 +246,12 @@ class Run:
 
     def write_model(self, folder: Path) -> None:
         self.held_out.write(folder)
-        write_arrays(folder / files.WEIGHTS, named_arrays(self.model), asdict(self.history))
+        write_arrays(folder / WEIGHTS, named_arrays(self.model), asdict(self.history))
 
     def write_results(self, folder: Path) -> None:
         if self.results is not None:
-            write_json(folder / files.METRICS, self.results.to_json())
-            self._write_report(folder / files.REPORT, self.held_out.images, self.results)
+            write_results(folder, self.results)
+            self._write_report(folder / REPORT, self.held_out.images, self.results)
 
     def _write_report(self, path: Path, images: Images, results: Results) -> None:
         from estimand.runs.reporting import write_report  # Matplotlib is slow to import.
@@ -262,28 +263,14 @@ def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Run:
     """Reopen a run. One that was trained with your own networks needs them again, untrained."""
     folder = Path(folder).expanduser()
     manifest = Manifest.read(folder)
-    if not (folder / files.WEIGHTS).exists():
+    if not (folder / WEIGHTS).exists():
         raise InputError(
-            f"{folder} has no {files.WEIGHTS}, so its training has not finished. If it was "
+            f"{folder} has no {WEIGHTS}, so its training has not finished. If it was "
             "interrupted, repeat the train command with --resume."
         )
     pixels = np.zeros((1, *manifest.preparation.shape), np.uint8)
     blank = family_of(manifest.recipe.model).build(manifest.recipe, pixels, Own(encoder, decoder))
     arrays, history = files.read_weights(folder)
     model = with_named_arrays(blank, jax.device_put(arrays))
-    results = None
-    if (metrics := folder / files.METRICS).exists():
-        record = read_json(metrics)
-        with must_be_whole(metrics):
-            results = Results.from_json(record)
-    return Run(
-        model, manifest, history, HeldOut.read(folder, manifest.preparation), results, folder
-    )
-
-
-def check_vacant(folder: Path) -> None:
-    if not is_vacant(folder):
-        resume = ", or pass --resume to go on with it" if (folder / files.MANIFEST).exists() else ""
-        raise InputError(
-            f"{folder} already exists, and is never overwritten. Choose another --out{resume}."
-        )
+    held_out = HeldOut.read(folder, manifest.preparation)
+    return Run(model, manifest, history, held_out, read_results(folder), folder)

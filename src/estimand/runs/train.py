@@ -21,15 +21,23 @@ from estimand.runs.aae.recipe import AaeRecipe, fingerprint
 from estimand.runs.dataset import Dataset, gather
 from estimand.runs.families import family_of
 from estimand.runs.family import Own
-from estimand.runs.folder import Manifest, library_versions
+from estimand.runs.folder import Manifest
 from estimand.runs.held_out import hold_out
 from estimand.runs.recipe import Facts
-from estimand.runs.resuming import check_same_run, run_to_resume
-from estimand.runs.run import PathLike, Run, check_vacant, load
+from estimand.runs.resuming import check_same_run
+from estimand.runs.run import Run, load
 from estimand.runs.settings import MODELS, Effort, Settings
 from estimand.runs.vae.building import posterior_family
 from estimand.runs.vae.recipe import CHAINED
-from estimand.storage.folders import sole_writer
+from estimand.storage.folders import (
+    REPORT,
+    WEIGHTS,
+    PathLike,
+    is_resumed,
+    library_versions,
+    new_folder,
+    sole_writer,
+)
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
 from estimand.training.history import History
@@ -114,7 +122,7 @@ def train(
     settings = Settings(**asked | ({} if own.prior is None else {"prior": None}))
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
-    stored = run_to_resume(folder, resume)
+    stored = Manifest.read(folder) if is_resumed(folder, resume) and folder else None
     if not stored:
         settings.with_model_defaults()  # Refuses a mismatch before the images are read.
     like = stored.preparation if stored else None
@@ -130,15 +138,14 @@ def train(
     untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
     with ExitStack() as stack:
         if folder:
-            stack.enter_context(sole_writer(folder))
+            stack.enter_context(sole_writer(folder) if stored else new_folder(folder))
         if folder and not stored:
-            check_vacant(folder)  # Again, now that no other process can slip in.
             manifest.write(folder)
-        if folder and (folder / files.WEIGHTS).exists():
+        if folder and (folder / WEIGHTS).exists():
             run = load(folder, encoder=encoder, decoder=decoder)
         else:
             run = _fit(untrained, manifest, dataset, folder, started, progress)
-        if evaluate and not (folder and (folder / files.REPORT).exists() and run.results):
+        if evaluate and not (folder and (folder / REPORT).exists() and run.results):
             run.results = run.evaluate(
                 nll_samples=effort.nll_samples, nll_images=effort.nll_images, progress=progress
             )

@@ -32,6 +32,11 @@ def with_named_arrays(tree: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
             f"the file and {wanted.get(name, 'absent')} in the model. Pass the networks that the "
             "run was trained with, or restore the file from a copy."
         )
+    return filled_by_name(tree, arrays)
+
+
+def filled_by_name(tree: Tree, arrays: Mapping[str, np.ndarray]) -> Tree:
+    """`tree`, with each array replaced by the stored one of the same name, whatever its shape."""
     return jax.tree.map_with_path(
         lambda path, leaf: arrays[_name(path)] if eqx.is_array(leaf) else leaf, tree
     )

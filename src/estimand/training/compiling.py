@@ -13,6 +13,11 @@ CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told.
     "xla_backend_optimization_level": 1,  # Compiles a third faster, to code that is as fast.
 }
+# For a program that runs about as long as it compiles. JAX 0.10's older emitters take half the time
+# to make code that is half as fast; later releases have only the new ones, and compile sooner.
+BRIEF_OPTIONS = CPU_OPTIONS | (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
