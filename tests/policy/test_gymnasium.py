@@ -124,3 +124,19 @@ def test_mistakes_in_naming_an_environment():
         train(lambda one=Counter(): one)  # noqa: B008
     with pytest.raises(es.InputError, match="needs an environment in JAX"):
         train(Counter, "vine")
+
+
+def test_the_horizon_that_is_recorded_is_the_one_that_holds():
+    policy = train(lambda: gymnasium.make("MountainCar-v0"), "ars", steps=100, horizon=20)
+    again = policy.evaluate("MountainCar-v0", workers=1)
+    assert (again["episode_length"].value, again.recipe["threshold"]) == (20, None)
+    longer = policy.evaluate(lambda: gymnasium.make("MountainCar-v0"), horizon=500, episodes=1)
+    assert longer.recipe["horizon"] == longer["episode_length"].value == 200
+    with pytest.raises(es.InputError, match="ends its own episodes"):
+        train(gymnasium.make_vec("Acrobot-v1", 2), horizon=5)
+
+
+@pytest.mark.parametrize("space", [spaces.Box(-1, 3, ()), spaces.Box(0, 1, (2, 2), np.float16)])
+def test_actions_lie_in_their_space(space):
+    policy = train(type("Odd", (Counter,), {"action_space": space}), "ars", steps=1, evaluate=False)
+    assert policy.act([1.0]) in space

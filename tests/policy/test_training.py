@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from collections import OrderedDict
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -86,6 +87,14 @@ class Faulty(es.policy.Environment):
     def step(self, state, action, key):
         fault = jax.random.uniform(key) < self.share
         return state, jnp.where(fault, jnp.nan, -((action[0] - 1) ** 2)), True
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+def test_acting_reads_a_dict_in_the_order_that_training_did(kind):
+    task = type("Named", (Faulty,), {"observe": lambda self, x: kind(z=x, a=7 * x)})(0)
+    policy = train(task, "ars", steps=50, evaluate=False)
+    seen = policy.recipe.agent.observations.flatten({"a": [7], "z": [1]})
+    np.testing.assert_array_equal(seen, policy.actor.scaling.mean)
 
 
 def test_updates_that_are_not_finite_are_rejected_and_counted():

@@ -53,7 +53,8 @@ class Box:
 
     def clipped(self, values: Any) -> Any:
         xp, (low, high) = values.__array_namespace__(), self._bounds
-        return xp.minimum(xp.maximum(values, low), high).reshape(*values.shape[:-1], *self.shape)
+        values = xp.minimum(xp.maximum(values, low), high)
+        return xp.asarray(values, dtype=self.dtype).reshape((*values.shape[:-1], *self.shape))
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,7 @@ class Crew:
             self.workers = 1
 
     def segments(self, actor: Actor, seeds: Seeds, length: int, fresh: bool) -> Batch:
+        self.hosted.check_lanes(len(seeds))
         parts = self._spread("segments", seeds, lambda at: (actor, seeds[at], length, fresh))
         return joined(parts)
 
@@ -52,9 +53,11 @@ class Crew:
 
     def _spread(self, task: str, seeds: Seeds, share: Callable[[slice], Any]) -> list[Batch]:
         hands = min(self.workers, len(seeds))
-        while len(self.others) < hands - 1:
-            self.others.append(Worker(threads=1))
-            self.others[-1].submit(_begin, self.job)
+        try:
+            self._hire(hands - 1)
+        except WorkerLostError as error:
+            raise self._lost() from error
+        hands = min(self.workers, hands)
         first, *rest = (
             slice(*ends) for ends in pairwise(np.linspace(0, len(seeds), hands + 1, dtype=int))
         )
@@ -64,10 +67,22 @@ class Crew:
         try:
             return [own, *(future.result() for future in sent)]
         except WorkerLostError as error:
-            raise InputError(
-                f"A process that ran {self.hosted.name} died. Try --workers 1, which keeps the "
-                "environment in this one."
-            ) from error
+            raise self._lost() from error
+
+    def _hire(self, count: int) -> None:
+        new = [Worker(threads=1) for _ in range(count - len(self.others))]
+        self.others += new
+        try:
+            for begun in [worker.submit(_begin, self.job) for worker in new]:
+                begun.result()
+        except (ImportError, AttributeError):  # Its class can be found only in this process.
+            self.workers = 1
+
+    def _lost(self) -> InputError:
+        return InputError(
+            f"A process that ran {self.hosted.name} died. Try --workers 1, which keeps the "
+            "environment in this one."
+        )
 
 
 def _begin(job: bytes) -> None:

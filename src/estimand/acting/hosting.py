@@ -33,15 +33,26 @@ class Hosted:
     actions: Actions
     horizon: int
     threshold: float | None
+    limit: int | None  # Where it truncates of itself.
 
     @property
     def endless(self) -> bool:
-        return self.horizon == DEFAULT_HORIZON
+        return self.limit is None and self.horizon == DEFAULT_HORIZON
 
     @property
     def lanes(self) -> int | None:
         """How many there must be, if that is not ours to choose."""
         return None if self.make else getattr(self.first, "num_envs", 1)
+
+    def check_lanes(self, wanted: int) -> None:
+        """Refuse to keep episodes under way in lanes that are not ours to count or to cut."""
+        if self.lanes not in (None, wanted):
+            raise InputError(f"This run has {wanted} lanes, and the environment has {self.lanes}.")
+        if isinstance(self.first, VectorEnv) and self.horizon != (self.limit or DEFAULT_HORIZON):
+            raise InputError(
+                f"A vector environment ends its own episodes, so the horizon cannot be "
+                f"{self.horizon:,}. Set max_episode_steps when you make it, or pass a factory."
+            )
 
     def runner(self, agent: Agent) -> Runner:
         if self.make:
@@ -63,7 +74,7 @@ def make_runner(make: Callable[[], gymnasium.Env], agent: Agent, horizon: int) -
 def by_id(name: str, horizon: int | None) -> Hosted:
     try:
         first = gymnasium.make(name, max_episode_steps=horizon)
-    except (gymnasium.error.Error, ImportError) as error:
+    except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise InputError(f"Gymnasium cannot make {name!r}: {error}") from error
     assert first.spec is not None
     # Another process knows nothing of what this one has registered.
@@ -81,6 +92,11 @@ def host(first: Any, make: Callable[[], Any] | None, horizon: int | None) -> Hos
         )
     prefix = "single_" * (vector := isinstance(first, VectorEnv))
     spec = first.spec
+    # A vector environment's copies have their own spec, and that has the limit.
+    inner = getattr(first.unwrapped, "envs", [first])[0].spec or spec
+    limit = inner.max_episode_steps if inner else None
+    horizon = min(filter(None, (horizon, limit)), default=DEFAULT_HORIZON)
+    usual = gymnasium.registry.get(spec.id, spec) if spec else None
     return Hosted(
         first,
         None if vector else make,
@@ -88,6 +104,7 @@ def host(first: Any, make: Callable[[], Any] | None, horizon: int | None) -> Hos
         spec.id if spec else type(first.unwrapped).__name__,
         read_observations(getattr(first, f"{prefix}observation_space")),
         read_actions(getattr(first, f"{prefix}action_space")),
-        horizon or (spec.max_episode_steps if spec else None) or DEFAULT_HORIZON,
-        spec.reward_threshold if spec else None,
+        horizon,
+        usual.reward_threshold if usual and usual.max_episode_steps == horizon else None,
+        limit,
     )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from estimand.acting.observations import Layout
 from estimand.errors import InputError
@@ -72,7 +72,9 @@ class Vector:
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self.resetting[:] = False
-        return self._flat(self.vector.reset(seed=seeds[0])[0])[: len(seeds)]
+        each = isinstance(self.vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        seed: Any = np.resize(seeds, self.most).tolist() if each else seeds[0]
+        return self._flat(self.vector.reset(seed=seed)[0])[: len(seeds)]
 
     def step(self, actions: np.ndarray, wanted: np.ndarray, restart: bool) -> Moved:
         count, info = len(actions), dict[str, Any]()

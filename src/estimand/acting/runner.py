@@ -21,7 +21,7 @@ class Runner:
         """`length` more steps of every lane, from where it stood unless `fresh`."""
         if fresh:
             self._reset(seeds)
-        return self._unroll(actor, seeds, length, explore=True, restart=True)
+        return self._unroll(actor, seeds, length, explore=True, restart=True, learning=True)
 
     def episodes(self, actor: Actor, seeds: Seeds, explore: bool, own_weights: bool) -> Batch:
         """A whole episode for each of `seeds`, perhaps with weights of its own."""
@@ -30,7 +30,11 @@ class Runner:
             turn = slice(first, first + self.lanes.most)
             self._reset(seeds[turn])
             players = of_lanes(actor, turn) if own_weights else actor
-            batches.append(self._unroll(players, seeds[turn], self.horizon, explore, restart=False))
+            batches.append(
+                self._unroll(
+                    players, seeds[turn], self.horizon, explore, False, explore or own_weights
+                )
+            )
         return joined(batches)
 
     def close(self) -> None:
@@ -41,9 +45,11 @@ class Runner:
         self.totals = np.zeros(len(seeds))
 
     def _unroll(
-        self, actor: Actor, seeds: Seeds, length: int, explore: bool, restart: bool
+        self, actor: Actor, seeds: Seeds, length: int, explore: bool, restart: bool, learning: bool
     ) -> Batch:
         agent, wanted, steps = self.agent, np.ones(len(seeds), bool), []
+        # An evaluation reads no observations, and they would be most of its memory.
+        kept = slice(None if learning else 0)
         generators = [np.random.default_rng(noise) for _, noise in seeds]
         for time in range(length):
             if explore and time % NOISE_BLOCK == 0:
@@ -55,8 +61,14 @@ class Runner:
                 ended = wanted if time == length - 1 else ended
                 wanted = wanted & ~ended
             totals = self.totals + moved.rewards
-            outcome = moved.rewards, moved.reached, moved.terminated, ended, moved.live
-            steps.append((self.seen, draws, *outcome, np.where(ended, totals, 0)))
+            outcome = (
+                moved.rewards,
+                moved.reached[:, kept].copy(),
+                moved.terminated,
+                ended,
+                moved.live,
+            )
+            steps.append((self.seen[:, kept].copy(), draws, *outcome, np.where(ended, totals, 0)))
             self.seen, self.totals = moved.following, np.where(ended, 0, totals)
             if not wanted.any():
                 break

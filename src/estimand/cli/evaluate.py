@@ -28,6 +28,7 @@ def evaluate(
     ais_steps: int = 500,
     ais_images: int | None = None,
     episodes: int | None = None,
+    horizon: int | None = None,
     seed: int = 0,
     report: Path | None = None,
     overwrite: Overwrite = False,
@@ -41,6 +42,7 @@ def evaluate(
         ais_steps: Its steps (default 500). More close in on the true value.
         ais_images: How many images to anneal. By default 4 to 128, by their size.
         episodes: How many episodes to measure a policy on. By default 10 to 100.
+        horizon: The step at which they are cut. By default as in training.
         seed: Where the random numbers start (default 0).
         report: An .html file to write a report to.
     """
@@ -66,7 +68,9 @@ def evaluate(
         )
     elif isinstance(found, es.policy.Policy):
         with stdout_kept_clean():
-            results = found.evaluate(images, episodes=episodes, seed=seed, report=report)
+            results = found.evaluate(
+                images, episodes=episodes, horizon=horizon, seed=seed, report=report
+            )
     else:
         raise es.InputError(
             f"evaluate takes one run or policy; {run} holds a {type(found).__name__.lower()}."

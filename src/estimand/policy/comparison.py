@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from estimand.policy.trained import Policy
 from estimand.policy.training import learning_progress
 from estimand.policy.updating import Updater
 from estimand.policy.worlds import open_world
-from estimand.ranking import Band, interquartile_band, leads_in_words
+from estimand.ranking import Band, interquartile_band, leads_in_words, listed
 from estimand.storage import folders, write_atomically
 from estimand.storage.files import must_be_whole
 from estimand.storage.records import to_record
@@ -59,7 +60,7 @@ class Comparison:
         first = next(iter(self.policies.values()))[0]
         return _marks(first.recipe.steps, len(first.history.scores) - 1)
 
-    @property
+    @cached_property
     def bands(self) -> dict[str, Band]:
         """The interquartile mean of each method's `curves`, with its 95% bootstrap interval."""
         return {name: interquartile_band(curves) for name, curves in self.curves.items()}
@@ -75,10 +76,11 @@ class Comparison:
                 f"return[{name}]": Estimate(middle, stderr if len(own) > 1 else None),
                 f"return_low[{name}]": Estimate(low),
                 f"return_high[{name}]": Estimate(high),
+                f"steps[{name}]": Estimate(min(x.steps for x in histories)),
                 f"train_seconds[{name}]": Estimate(sum(x.seconds for x in histories), unit="s"),
             }
             recipes[name] = {k: v for k, v in own[0].recipe.summary().items() if k not in SHARED}
-            warnings += _warnings(name, histories)
+            warnings += _warnings(name, histories, own[0].recipe.steps)
         first, recipe = next(iter(self.policies)), own[0].recipe.summary()
         seconds = sum(figures[f"train_seconds[{name}]"].value for name in self.policies)
         totals = {
@@ -87,7 +89,7 @@ class Comparison:
             "train_seconds": Estimate(seconds, unit="s"),
         }
         shared = {name: recipe[name] for name in SHARED} | {"seeds": len(own)}
-        return Results(totals | figures, shared | recipes, warnings)
+        return Results(totals | figures, shared | {"methods": recipes}, warnings)
 
     @property
     def verdict(self) -> list[str]:
@@ -95,9 +97,11 @@ class Comparison:
         middle, low, high, _ = (Estimate(float(x[-1])).digits for x in band)
         finals = {name: curves[:, -1].tolist() for name, curves in self.curves.items()}
         interval = f" (95% interval {low} to {high})" * (len(finals[name]) > 1)
+        best = [x for x, own in self.bands.items() if own.middle[-1] == band.middle[-1]]
+        lead = f"{name} has" if len(best) == 1 else f"{listed(best)} tie for"
         return [
-            f"After {self.steps[-1]:,} steps, {name} has the highest interquartile mean return: "
-            f"{middle}{interval}.",
+            f"Within {self.steps[-1]:,} steps, {lead} the highest interquartile mean return: "
+            f"{middle}{interval * (len(best) == 1)}.",
             leads_in_words(finals),
         ]
 
@@ -244,9 +248,12 @@ def _places(folder: Path, labels: Sequence[str], seeds: Sequence[int]) -> dict[s
     }
 
 
-def _warnings(name: str, histories: Sequence[History]) -> list[str]:
+def _warnings(name: str, histories: Sequence[History], steps: int) -> list[str]:
     counts = {
         "had too few steps for one update": sum(not each.updates for each in histories),
+        "left over a tenth of its steps, too few for another batch": sum(
+            0 < each.steps < 0.9 * steps for each in histories
+        ),
         "rejected updates that were not finite": sum(each.broken > 0 for each in histories),
         "ended with a return that is not finite": sum(x.scores[-1] == WORST for x in histories),
     }

@@ -64,7 +64,8 @@ class Recipe:
         # Gymnasium imports whatever stands before a colon, which a stored file must not decide.
         if self.source is None or (isinstance(self.source, str) and ":" in self.source):
             raise InputError(
-                f"{self.task} is your own environment, whose code is not stored. Pass it again."
+                f"The code of {self.source or self.task} is not stored. Pass it again, as the "
+                "environment."
             )
         return self.source
 

@@ -56,8 +56,12 @@ def comparison_page(comparison: "Comparison") -> Page:
         finals = comparison.curves[name][:, -1]
         numbers = *(part[-1] for part in bands[name][:3]), finals.min(), finals.max()
         middle, low, high, worst, best = (Estimate(float(x)).digits for x in numbers)
-        form, seconds = results.recipe[name]["policy"], results[f"train_seconds[{name}]"].digits
+        form, seconds = (
+            results.recipe["methods"][name]["policy"],
+            results[f"train_seconds[{name}]"].digits,
+        )
         rows.append([name, form, middle, f"{low} to {high}", f"{worst} to {best}", seconds])
+    own = {f"{name}:": recipe for name, recipe in results.recipe["methods"].items()}
     lines = {name: (comparison.steps, *band[:3]) for name, band in bands.items()}
     headings = ["Method", "Policy", "Return", "95% interval", "Worst and best seed", "Seconds"]
     sections = [
@@ -68,9 +72,9 @@ def comparison_page(comparison: "Comparison") -> Page:
             [band_chart("Environment steps", {"Return": lines})],
         ),
         Section("At the end", "Seconds are for all seeds.", table=Table(headings, rows)),
-        recipe_section(results.recipe, RECIPE),
+        recipe_section(results.recipe | {"methods": None} | own, RECIPE),
     ]
     recipe = results.recipe
-    subtitle = f"{recipe['steps']:,} steps for each of {recipe['seeds']} seeds"
+    subtitle = f"At most {recipe['steps']:,} steps for each of {recipe['seeds']} seeds"
     title = f"Methods compared on {recipe['environment']}"
     return Page(title, subtitle, comparison.verdict, results.warnings, sections)

@@ -1,5 +1,6 @@
 """Whatever the user calls an environment, opened and checked."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from estimand.acting.actions import Actions, Box, Discrete
 from estimand.acting.observations import Layout, Numbers, Parts
@@ -39,6 +41,8 @@ class Task:
 
     def __post_init__(self) -> None:
         check_whole("horizon", self.horizon, 1, MAX_HORIZON)
+        if self.threshold is not None:
+            object.__setattr__(self, "threshold", float(self.threshold))
         if self.observations.size > MAX_OBSERVATION:
             raise InputError(
                 f"An observation may have up to {MAX_OBSERVATION:,} numbers, and {self.name}'s has "
@@ -84,17 +88,31 @@ def _in_jax(environment: Any, horizon: int | None) -> Task:
             f"{actions!r} and {horizon!r}."
         )
     built_in = kind in BUILT_IN.values()
+    usual = getattr(kind if built_in else environment, "horizon", horizon)
+    threshold = environment.threshold if horizon == usual else None
     if built_in and "horizon" in [field.name for field in fields(environment)]:
         environment = replace(environment, horizon=horizon)
-    seen = jax.eval_shape(lambda key: environment.observe(environment.reset(key)), seeded_key(0))
-    source = environment if built_in else None
-    return Task(name, _layout(seen), actions, horizon, environment.threshold, source, environment)
+
+    def first_step(key: jax.Array) -> Any:
+        state = jax.tree.map(jnp.asarray, environment.reset(key))
+        action = actions.start if isinstance(actions, Discrete) else np.zeros(actions.shape, "f4")
+        outcome = environment.step(state, jnp.asarray(action), key)
+        if not isinstance(outcome, tuple | list) or len(outcome) != 3:
+            raise InputError(
+                f"{name}.step must give (state, reward, terminated); got {outcome!r:.200}. The "
+                "horizon does the truncating."
+            )
+        return environment.observe(state)
+
+    seen, source = jax.eval_shape(first_step, seeded_key(0)), environment if built_in else None
+    return Task(name, _layout(seen), actions, horizon, threshold, source, environment)
 
 
 def _layout(seen: Any) -> Layout:
     """In the order of JAX's leaves, which is how `observe` flattens them."""
     if isinstance(seen, dict | tuple | list):
-        parts = sorted(seen.items()) if isinstance(seen, dict) else enumerate(seen)
+        parts: Any = seen.items() if isinstance(seen, dict) else enumerate(seen)
+        parts = parts if isinstance(seen, OrderedDict) else sorted(parts)
         return Parts(tuple((key, _layout(part)) for key, part in parts))
     if not hasattr(seen, "shape"):
         raise InputError(

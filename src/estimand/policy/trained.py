@@ -60,13 +60,13 @@ class Policy:
     ) -> Results:
         """Measure it on `environment`, or else on the named or built-in one that it learnt in.
 
+        The horizon is by default the one that it learnt with.
         With `report`, a page is written there. The policy's folder is left as it is.
         """
         check_seed(seed)
         recipe = self.recipe
-        if environment is None:
-            environment, horizon = recipe.reopened(), horizon or recipe.horizon
-        with open_task(environment, horizon) as task:
+        environment = recipe.reopened() if environment is None else environment
+        with open_task(environment, recipe.horizon if horizon is None else horizon) as task:
             recipe.check_fits(task)
             with open_world(task, recipe.agent, workers) as world:
                 results = measure(world, recipe, self.actor, self.history, episodes, seed)

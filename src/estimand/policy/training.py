@@ -50,6 +50,7 @@ def train(
         horizon: The step at which an episode is cut. By default the environment's own limit.
         out: A new folder for the policy, its checkpoints and its report.
         resume: Go on with the run in `out`. Settings that are left out keep their stored values.
+            Episodes that were under way in Gymnasium start again.
         workers: Processes that step Gymnasium, by default one a core. They never change the result.
         settings: The method's own, such as `discount`, `max_kl` or `learning_rate`.
 

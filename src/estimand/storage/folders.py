@@ -140,7 +140,9 @@ def read_manifest(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
     number = record.get("format_version") if isinstance(record, dict) else None
     if not isinstance(number, int) or record.get("format") != kind:
         other = f", but an {record.get('format')!s:.40}" if isinstance(number, int) else ""
-        raise InputError(f"{path} does not describe an {kind}{other}. Check the path.")
+        raise InputError(
+            f"{path} does not describe an {kind}{other}. Check the path and the command."
+        )
     if not 1 <= number <= newest_version:
         raise InputError(
             f"{path.parent} has format version {number}, and this estimand reads up to "

@@ -42,6 +42,8 @@ class Gae(Signal):
         updates = max(1, round(math.sqrt(steps) / 5))
         fixed = task.hosted.lanes if task.hosted else None
         lanes = fixed or self.lanes or min(steps, 2 * max(1, steps // updates // 500), 64)
+        if task.hosted:
+            task.hosted.check_lanes(lanes)
         return replace(
             self,
             discount=self.discount or 1 - 1 / min(max(task.horizon, 20), 1000),
