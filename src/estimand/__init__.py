@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from estimand.runs.run import Run
     from estimand.runs.train import train
     from estimand.scores.score import score
+    from estimand.studies.findings import Study
+    from estimand.studies.study import study
 
 __all__ = [
     "Comparison",
@@ -46,6 +48,7 @@ __all__ = [
     "Posterior",
     "Results",
     "Run",
+    "Study",
     "UnreliableFitWarning",
     "compare_estimators",
     "distributions",
@@ -59,6 +62,7 @@ __all__ = [
     "policy",
     "score",
     "smooth",
+    "study",
     "train",
 ]
 
@@ -84,6 +88,8 @@ _HOMES = {
     "Run": "runs.run",
     "load": "loading",
     "train": "runs.train",
+    "study": "studies.study",
+    "Study": "studies.findings",
     "score": "scores.score",
     "latents": "representation.latents",
     "FeatureNetwork": "metrics.features.network",

@@ -10,11 +10,12 @@ KINDS = {  # Each imports only what it needs.
     "estimand posterior": ("inference.posterior", "Posterior"),
     "estimand policy": ("policy", "Policy"),
     "estimand policy comparison": ("policy", "Comparison"),
+    "estimand study": ("studies.findings", "Study"),
 }
 
 
 def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Any:
-    """Reopen a run, posterior, policy or comparison.
+    """Reopen a run, posterior, study, policy or comparison.
 
     A run with your own networks needs them again, untrained.
     """

@@ -1,5 +1,6 @@
 import csv
 import json
+import runpy
 import shutil
 from collections import OrderedDict
 from functools import partial
@@ -154,3 +155,14 @@ def test_stored_policies_still_open_and_act_alike(name):
     np.testing.assert_allclose(policy.act(expected["observations"]), expected["actions"], 1e-4)
     assert found.results["return"].value == pytest.approx(expected["return"])
     assert found.verdict
+
+
+@pytest.mark.slow
+def test_the_examples_run_at_a_small_size(tmp_path):
+    def main(name, *arguments):
+        path = Path(__file__).parents[2] / "examples" / f"{name}.py"
+        return runpy.run_path(str(path))["main"](tmp_path / f"{name}.png", *arguments)
+
+    needed, slopes = main("regulator", 400, 4, (2, 16))
+    assert needed["fitted model"] < 10 and slopes["reinforce"] > slopes["pathwise"]
+    assert main("motor_primitives", 800, 2, 1, ["batting"])["batting", "enac"] <= 800

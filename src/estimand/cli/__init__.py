@@ -18,6 +18,7 @@ from estimand.cli.output import printable
 from estimand.cli.policy import policy
 from estimand.cli.sample import sample
 from estimand.cli.score import score
+from estimand.cli.study import study
 from estimand.cli.train import train
 from estimand.errors import DivergedError, EstimandError
 
@@ -41,6 +42,7 @@ COMMANDS: list[Callable[..., None]] = [
     compress,
     decompress,
     inspect,
+    study,
     policy,
 ]
 for order, command in enumerate(COMMANDS):
@@ -51,11 +53,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 2 for the user's mistake, 1 for training that diverged, and 130 for Ctrl-C."""
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        if command in COMMANDS:
+            from estimand.storage.caches import keep_compilations
+
+            keep_compilations()
         command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
         _fail(f"{error} See estimand --help.", 2)
     except (EstimandError, OSError) as error:
         _fail(str(error), 1 if isinstance(error, DivergedError) else 2)
+    except MemoryError as error:
+        _fail(f"Out of memory. {error} Try fewer images, or a smaller --size.", 2)
     except KeyboardInterrupt as interrupt:
         print("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
         sys.exit(130)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from estimand.errors import InputError
+
 IMAGES_HELP = "A folder, zip archive, .npy, .npz, IDX or TIFF file of images, or 'demo'."
 
 ImagesArgument = Annotated[str, Parameter(help=IMAGES_HELP)]
@@ -36,3 +38,18 @@ NllImages = Annotated[
 ]
 Overwrite = Annotated[bool, Parameter(help="Replace the output if it exists.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object of figures, recipe and warnings.")]
+Distributed = Annotated[
+    bool, Parameter(help="Share the work with the other processes of a Slurm or Open MPI job.")
+]
+
+
+def join_hosts(asked: bool) -> None:
+    if asked:
+        import jax
+
+        try:
+            jax.distributed.initialize()
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"--distributed found no job to join ({error}). Start it with srun or mpirun."
+            ) from error

@@ -25,11 +25,15 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def numbered_folder(source: str, latest: bool) -> Path:
-    """The folder after the highest-numbered one for this source, or that one itself."""
+def folder_name(source: str) -> str:
     from estimand.storage.folders import plain_name
 
-    name = plain_name(Path(source).resolve().name.partition(".")[0]) or "images"
+    return plain_name(Path(source).resolve().name.partition(".")[0]) or "images"
+
+
+def numbered_folder(source: str, latest: bool) -> Path:
+    """The folder after the highest-numbered one for this source, or that one itself."""
+    name = folder_name(source)
     suffixes = (folder.name.removeprefix(f"{name}-") for folder in Path("runs").glob(f"{name}-*"))
     last = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
     return Path("runs", f"{name}-{last if latest and last else last + 1}")

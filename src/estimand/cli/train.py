@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 import estimand as es
 from estimand.cli.options import (
+    Distributed,
     Factors,
     ImagesArgument,
     Json,
@@ -13,6 +14,7 @@ from estimand.cli.options import (
     NllSamples,
     Range,
     Size,
+    join_hosts,
 )
 from estimand.cli.output import numbered_folder, resumable, say, show
 from estimand.runs.settings import Settings
@@ -29,6 +31,7 @@ def train(
     size: Size = None,
     value_range: Range = None,
     resume: bool = False,
+    distributed: Distributed = False,
     settings: Annotated[
         Settings | None, Parameter(name="*", negative=None, negative_none=())
     ] = None,
@@ -43,6 +46,7 @@ def train(
         test: Images to evaluate on. By default the set's own test images, or a tenth of it.
         resume: Go on with an interrupted run: the one in --out, or else the latest of this name.
     """
+    join_hosts(distributed)
     out = out or numbered_folder(images, latest=resume)
     with resumable(out):
         run = es.train(

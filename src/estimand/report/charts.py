@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
@@ -85,7 +86,8 @@ def band_chart(
             axes.plot(x, line, color=colours[name], marker=".")
             axes.fill_between(x, low, high, color=colours[name], alpha=0.15, linewidth=0)
         if log:
-            _log_scale(axes)
+            axes.set_yscale("log")
+            _plain_numbers(axes.yaxis)
         else:
             _hide_runaways(axes, [line for _, line, *_ in lines.values()])
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
@@ -93,6 +95,34 @@ def band_chart(
         axes.set_xlabel(x_name)
         tidy(axes, title)
     return _picture(figure, ", ".join(panels), [(c, name) for name, c in colours.items() if name])
+
+
+def strip_chart(panels: Mapping[str, Mapping[str, np.ndarray]]) -> Picture:
+    """A row of dots for each name, on a log scale. Every panel has the same names."""
+    names = list(next(iter(panels.values())))
+    figure = Figure((9.6, 1 + 0.32 * len(names)), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (title, rows) in zip(grid, panels.items(), strict=True):
+        for at, (colour, values) in enumerate(zip(cycle(COLOURS), rows.values())):
+            axes.plot(values, np.full(len(values), at), "o", color=colour, alpha=0.6)
+        axes.set_xscale("log")
+        _plain_numbers(axes.xaxis)
+        tidy(axes, title)
+    grid[0].set_yticks(range(len(names)), names, parse_math=False)
+    grid[0].set_ylim(len(names) - 0.5, -0.5)
+    return _picture(figure, ", ".join(panels), [])
+
+
+def points_chart(
+    x_name: str, y_name: str, groups: Mapping[str, Sequence[tuple[float, float]]]
+) -> Picture:
+    figure = Figure((9.6, 4.2), layout="constrained")
+    axes, legend = figure.subplots(), list(zip(cycle(COLOURS), groups))
+    for colour, name in legend:
+        axes.plot(*np.reshape(groups[name], (-1, 2)).T, "o", color=colour, alpha=0.7)
+    axes.set(xlabel=x_name, ylabel=y_name)
+    tidy(axes, "")
+    return _picture(figure, f"{y_name} against {x_name}", legend)
 
 
 def matrix_chart(
@@ -187,11 +217,13 @@ def _hide_runaways(axes: Axes, lines: Sequence[np.ndarray]) -> None:
         axes.set_ylim(start - span / 2, best + span / 10)
 
 
-def _log_scale(axes: Axes) -> None:
-    axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter("{x:,g}")
-    axes.tick_params(axis="y", which="minor", labelleft=False)
+def _plain_numbers(axis: Axis) -> None:
+    """For a log scale."""
+    low, high = axis.get_view_interval()
+    marks = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+    axis.set_major_locator(marks if high > 4 * low else MaxNLocator(5))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter("")
 
 
 def _picture(figure: Figure, description: str, legend: Sequence[tuple[str, str]]) -> Picture:

@@ -32,13 +32,16 @@ def sample_images(
     return pixels
 
 
+def scored_count(real: Images) -> int:
+    return int(np.clip(SCORED_VALUES // real.pixels[0].size, FEW_SCORED, MANY_SCORED))
+
+
 def score_samples(model: LatentModel, real: Images, seed: int, noise: bool) -> Results:
     """What `score` gives with the local network, for a few seconds' worth of `real`."""
     if len(real) < 2:
         return Results({}, {}, ["There are no sample metrics, which take two or more images."])
-    count = int(np.clip(SCORED_VALUES // real.pixels[0].size, FEW_SCORED, MANY_SCORED))
     # Whatever the seed, so that every evaluation on these images has the same network.
-    real = real[np.random.default_rng(0).permutation(len(real))[:count]]
+    real = real[np.random.default_rng(0).permutation(len(real))[: scored_count(real)]]
     pixels = sample_images(model, len(real), seed, noise)
     samples = Images(pixels, [""] * len(pixels), real.preparation)
     found = score_vectors(*Extractor("local")(real, samples, progress=False), False, int(seed))

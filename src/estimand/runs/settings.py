@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 from estimand.errors import MAX_SEED, InputError, check_choice, check_positive, check_whole
@@ -80,6 +81,7 @@ _VAES, _GANS = ([n for n, v in MODELS.items() if v.family == kind] for kind in (
 ONLY_FOR = {
     **dict.fromkeys(("beta", "bound_samples"), ("VAEs", _VAES)),
     **dict.fromkeys(("loss", "penalty", "critic_steps", "augment", "batch_norm"), ("GANs", _GANS)),
+    "momentum": ("GANs", _GANS),
     **dict.fromkeys(("clusters", "classify"), ("aae", ["aae"])),
     "likelihood": ("VAEs and GANs", _VAES + _GANS),
     "prior": ("VAEs and aae", [*_VAES, "aae"]),
@@ -123,6 +125,7 @@ class Settings:
         loss: non-saturating, minimax, least-squares, wasserstein, hinge, relativistic, equilibrium.
         penalty: What restrains a GAN's critic: spectral, r1, r1-r2, gp, dragan, clip or none.
         critic_steps: The critic's steps for each of the generator's.
+        momentum: Adam's first decay rate in a GAN, from 0 to below 1 (0 for gan, else 0.5).
         augment: Whether a GAN's critic sees images shifted and cut. By default, for small sets.
         batch_norm: Whether a GAN's critic has batch normalisation.
         clusters: Give aae a categorical code with this many values, found without labels.
@@ -149,6 +152,7 @@ class Settings:
     loss: str | None = None
     penalty: str | None = None
     critic_steps: int | None = None
+    momentum: float | None = None
     augment: bool | None = None
     batch_norm: bool | None = None
     clusters: int | None = None
@@ -165,6 +169,9 @@ class Settings:
                 if value not in (True, False):
                     raise InputError(f"{name} must be True or False; got {value!r}.")
                 value = bool(value)
+            elif name == "momentum":
+                if not (isinstance(value, Real) and 0 <= (value := float(value)) < 1):
+                    raise InputError(f"momentum must be from 0 to below 1; got {value!r}.")
             else:
                 check_positive(name, value)
                 value = float(value)

@@ -3,9 +3,11 @@
 import time
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,6 +15,7 @@ from estimand.data import ImageSource
 from estimand.data.load import LabelSource
 from estimand.data.tables import TableSource
 from estimand.errors import InputError
+from estimand.estimate import Results
 from estimand.metrics.vectors import checked
 from estimand.models.latent import LatentModel
 from estimand.networks.custom import CustomEncoder
@@ -40,6 +43,7 @@ from estimand.storage.folders import (
 )
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
+from estimand.training.devices import check_same_everywhere, from_leader
 from estimand.training.history import History
 from estimand.training.loop import Learner, run_loop
 from estimand.training.progress import progress_bar
@@ -81,6 +85,7 @@ def train(
     loss: str | None = None,
     penalty: str | None = None,
     critic_steps: int | None = None,
+    momentum: float | None = None,
     augment: bool | None = None,
     batch_norm: bool | None = None,
     clusters: int | None = None,
@@ -122,7 +127,9 @@ def train(
     settings = Settings(**asked | ({} if own.prior is None else {"prior": None}))
     effort = Effort(nll_samples, nll_images)
     folder = None if out is None else Path(out).expanduser()
-    stored = Manifest.read(folder) if is_resumed(folder, resume) and folder else None
+    # Of several processes, only the first touches the folder or shows progress.
+    leads, progress = jax.process_index() == 0, progress and jax.process_index() == 0
+    stored = from_leader(partial(_to_resume, folder, resume))
     if not stored:
         settings.with_model_defaults()  # Refuses a mismatch before the images are read.
     like = stored.preparation if stored else None
@@ -131,34 +138,47 @@ def train(
     )
     if stored:
         check_same_run(stored, settings, dataset, size)
-    manifest = stored or _new_manifest(settings, dataset, own)
+    manifest = stored or new_manifest(settings, dataset, own)
     recipe, started = manifest.recipe, time.monotonic()
     if isinstance(recipe, AaeRecipe):
         recipe.check_same_prior(own.prior)
     untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
-    with ExitStack() as stack:
+    check_same_everywhere("images or settings", (recipe, dataset.record.fingerprint))
+    folder = folder if leads else None
+
+    def claim() -> Run | None:
+        """The finished run, if the folder holds one."""
         if folder:
             stack.enter_context(sole_writer(folder) if stored else new_folder(folder))
         if folder and not stored:
             manifest.write(folder)
-        if folder and (folder / WEIGHTS).exists():
-            run = load(folder, encoder=encoder, decoder=decoder)
-        else:
-            run = _fit(untrained, manifest, dataset, folder, started, progress)
+        finished = folder and (folder / WEIGHTS).exists()
+        return load(folder, encoder=encoder, decoder=decoder) if folder and finished else None
+
+    def judge() -> Results | None:
         if evaluate and not (folder and (folder / REPORT).exists() and run.results):
             run.results = run.evaluate(
                 nll_samples=effort.nll_samples, nll_images=effort.nll_images, progress=progress
             )
             if folder:
                 run.write_results(folder)
+        return run.results
+
+    with ExitStack() as stack:
+        run = from_leader(claim) or _fit(untrained, manifest, dataset, folder, started, progress)
+        run.results = from_leader(judge)
     return run
+
+
+def _to_resume(folder: Path | None, resume: bool) -> Manifest | None:
+    return Manifest.read(folder) if is_resumed(folder, resume) and folder else None
 
 
 def _draws(prior: ArrayLike) -> np.ndarray:
     return checked("prior's", prior, least=100).astype(np.float32)
 
 
-def _new_manifest(settings: Settings, dataset: Dataset, own: Own) -> Manifest:
+def new_manifest(settings: Settings, dataset: Dataset, own: Own) -> Manifest:
     preparation, record, model = dataset.images.preparation, dataset.record, settings.model or "vae"
     kind, latents = MODELS[model].family, None
     takes = {"vae": () if model == CHAINED else ("encoder", "decoder"), "aae": ("prior",)}
@@ -209,10 +229,14 @@ def _fit(
     recipe = manifest.recipe
     model, history = family_of(recipe.model).learn(model, recipe, dataset, loop)
     run = Run(model, manifest, history, hold_out(model, recipe, dataset), path=folder)
-    if folder:
-        run.write_model(folder)
-        for name in files.CHECKPOINTS:
-            (folder / name).unlink(missing_ok=True)
+
+    def write() -> None:
+        if folder:
+            run.write_model(folder)
+            for name in files.CHECKPOINTS:
+                (folder / name).unlink(missing_ok=True)
+
+    from_leader(write)
     return run
 
 

@@ -71,7 +71,7 @@ class Extractor:
             network = local(real.pixels, real.labels)
             features = [network(images.pixels) for images in (real, generated)]
         else:
-            network = self._network()
+            network = self.network()
             features, notes = self._extract(network, real, generated, progress)
         return (
             Vectors(features[0], real.labels, real.brief_warnings("Real set: ")),
@@ -79,7 +79,7 @@ class Extractor:
             network,
         )
 
-    def _network(self) -> FeatureNetwork:
+    def network(self) -> FeatureNetwork:
         if isinstance(self.features, FeatureNetwork):
             return self.features
         if callable(self.features):
@@ -112,8 +112,7 @@ class Extractor:
 
         with ExitStack() as stack:
             update = stack.enter_context(progress_bar("Extracting features", progress))
-            # Without a hash of its weights, nothing tells when a network has changed.
-            cached = self.cache and "weights_sha256" in network.recipe
+            cached = self.cache and network.cacheable
             cache = stack.enter_context(open_cache(network.recipe)) if cached else None
             features = [network(stream(images), cache) for images in (real, generated)]
         return features, _unlike(shapes[: len(real)], shapes[len(real) :])

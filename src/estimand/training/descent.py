@@ -15,6 +15,7 @@ import optax
 from jax import Array
 
 from estimand.networks.layers import is_layer_weight
+from estimand.training.devices import shared_out
 
 Figures = dict[str, Array]
 Loss = Callable[[Any, Any, Array, Any, Array], tuple[Array, tuple[Any, Figures]]]
@@ -91,7 +92,7 @@ class Descent:
         @jax.jit  # Traced once for all the lanes.
         def on(memory: Any, key: Array, part: Any) -> tuple[Any, Any, Figures]:
             (value, (memory, figures)), gradient = jax.value_and_grad(loss, has_aux=True)(
-                state.weights, memory, key, part, progress
+                state.weights, memory, key, shared_out(part, 0), progress
             )
             return memory, gradient, figures | {"loss": value}
 

@@ -62,7 +62,7 @@ class Duel:
         def move() -> tuple[DescentState, Figures]:
             return self.model.step(partial(model_loss, critic), state.model, batch, key, clock)
 
-        if self.critic_steps == 1:
+        if isinstance(self.critic_steps, int) and self.critic_steps == 1:
             model, figures = move()
         else:
             due = clock.step % self.critic_steps == 0

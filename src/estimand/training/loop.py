@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from estimand.errors import DivergedError
 from estimand.storage import read_arrays, write_arrays
@@ -20,6 +22,7 @@ from estimand.training.batches import Batches
 from estimand.training.budget import Budget, Pace, plan_steps
 from estimand.training.compiling import CPU_OPTIONS, seeded_key
 from estimand.training.descent import Clock, Figures
+from estimand.training.devices import at_hand, everywhere, from_leader, shared_out
 from estimand.training.history import History
 
 VALIDATIONS = 24  # Every second one brings a checkpoint.
@@ -60,31 +63,39 @@ def run_loop(
     checkpoint: Path | None = None,
     started: float | None = None,
     report: Callable[[History], None] = lambda history: None,
+    compiling_counts: bool = True,
 ) -> tuple[Any, History]:
     """Train until the budget is spent, and return the best weights.
 
     It goes on from `checkpoint` if that exists. `started` is the `time.monotonic()` from which
     the budget runs. On a budget of epochs the result depends neither on timing nor on resuming.
+
+    With several processes, all go by the first one's clock, validations and files.
     """
-    started = time.monotonic() if started is None else started
+    started = from_leader(lambda: time.monotonic() if started is None else started)
     state, best, history = _restore(learner, checkpoint)
     started -= history.seconds
+    now = partial(from_leader, time.monotonic)
     total_steps = budget.steps(batches.steps_per_epoch)
     room = int(np.clip(CALL_BYTES // (batches.size * batches.pixels[0].size), 1, CALL_STEPS))
     run_steps, key = compile_steps(learner.step), seeded_key(batches.seed)
-    pace, saved_at, recompiling = Pace(budget), history.seconds, history.step > 0
+    # An undisturbed run pays for compilation once, and so does a resumed one.
+    pace, saved_at = Pace(budget), history.seconds
+    excused = history.step > 0 or not compiling_counts
 
-    def save() -> None:
+    def write() -> None:
         if checkpoint:
             write_arrays(checkpoint, named_arrays({"state": state, "best": best}), asdict(history))
 
+    save = partial(from_leader, write)
+
     while history.progress < 1 and history.skipped_in_a_row < MAX_SKIPPED_IN_A_ROW:
-        began, mark = time.monotonic(), _marks(history.progress)
+        began, mark = now(), _marks(history.progress)
         affordable = pace.affordable_steps(history.seconds)
         plan = plan_steps(history.progress, history.step, total_steps, affordable, room)
         # Stop at the next validation, so that it falls on the same step in every run.
         count = min(pace.steps_a_call(), int(np.sum(_marks(plan[:-1]) == mark)))
-        batch = batches.take(history.step, count, room)
+        batch = everywhere(batches.take(history.step, count, room), axis=1)
         state, figures = run_steps(state, batch, key, history.step, plan.astype(np.float32), count)
         try:
             _record(history, jax.device_get(figures), count)
@@ -93,21 +104,21 @@ def run_loop(
                 raise
             save()  # So that a resumed run ends here too.
             break
-        history.progress, stepped = float(plan[count]), time.monotonic()
+        history.progress, stepped = float(plan[count]), now()
         pace.note_steps(count, stepped - began)
-        if recompiling:  # An undisturbed run pays for compilation once, and so does this one.
-            started, recompiling = stepped - history.seconds, False
+        if excused:
+            started, excused = stepped - history.seconds, False
         history.seconds = stepped - started
 
         reached = _marks(history.progress)
         if reached > mark:
-            epoch, weights = history.step / batches.steps_per_epoch, learner.weights(state)
-            if history.add_point(epoch, learner.validate(weights)):
+            epoch, weights = history.step / batches.steps_per_epoch, at_hand(learner.weights(state))
+            if history.add_point(epoch, from_leader(partial(learner.validate, weights))):
                 best = jax.tree.map(np.array, weights)
         if reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS:
             save()
-            saved_at, pace.pause = history.seconds, time.monotonic() - stepped
-        history.seconds = time.monotonic() - started
+            saved_at, pace.pause = history.seconds, now() - stepped
+        history.seconds = now() - started
         report(history)
 
     if history.best is None:
@@ -118,15 +129,28 @@ def run_loop(
     return best, history
 
 
+def tunable(make: Callable[..., Step], **numbers: Any) -> Step:
+    """`make(**numbers)`, as a step whose compiled program is the same whatever those numbers."""
+
+    def step(numbers: dict[str, Any], *arguments: Any) -> tuple[Any, Figures]:
+        return make(**numbers)(*arguments)
+
+    typed = {k: (np.int32 if isinstance(v, int) else np.float32)(v) for k, v in numbers.items()}
+    return Partial(step, typed)
+
+
 def compile_steps(step: Step) -> Callable[..., Any]:
     """A function that takes the first `count` of a block of steps, and logs their figures."""
-    step = jax.jit(step)  # So that its shapes and the loop share one trace.
+    # So that its shapes and the loop share one trace.
+    once = jax.jit(lambda step, *arguments: step(*arguments))
 
-    def run(state: Any, batches: Any, key: Array, first: Array, plan: Array, count: Array) -> Any:
+    def run(
+        step: Step, state: Any, batches: Any, key: Array, first: Array, plan: Array, count: Array
+    ) -> Any:
         def attempt(state: Any, at: Array) -> tuple[Any, Figures]:
             clock = Clock(first + at, plan[at])
             batch = jax.tree.map(itemgetter(at), batches)
-            return step(state, batch, jax.random.fold_in(key, clock.step), clock)
+            return once(step, state, batch, jax.random.fold_in(key, clock.step), clock)
 
         def body(at: Array, carry: tuple[Any, Figures]) -> tuple[Any, Figures]:
             state, log = carry
@@ -136,9 +160,10 @@ def compile_steps(step: Step) -> Callable[..., Any]:
         first, count = jnp.asarray(first, jnp.int32), jnp.asarray(count, jnp.int32)
         _, figures = jax.eval_shape(attempt, state, count)
         log = jax.tree.map(lambda figure: jnp.zeros(len(plan) - 1, figure.dtype), figures)
-        return jax.lax.fori_loop(jnp.int32(0), count, body, (state, log))
+        return shared_out(jax.lax.fori_loop(jnp.int32(0), count, body, (state, log)), None)
 
-    return jax.jit(run, donate_argnums=0, compiler_options=CPU_OPTIONS)
+    compiled = jax.jit(run, donate_argnums=1, compiler_options=CPU_OPTIONS)
+    return partial(compiled, step if isinstance(step, Partial) else Partial(step))
 
 
 def _marks(progress: Any) -> Any:
@@ -161,8 +186,8 @@ def _record(history: History, log: dict[str, np.ndarray], count: int) -> None:
 
 def _restore(learner: Learner, checkpoint: Path | None) -> tuple[Any, Any, History]:
     trees, history = {"state": learner.state, "best": learner.weights(learner.state)}, History()
-    if checkpoint and checkpoint.exists():
-        arrays, record = read_arrays(checkpoint)
+    if saved := from_leader(lambda: checkpoint and checkpoint.exists() and read_arrays(checkpoint)):
+        arrays, record = saved
         trees, history = with_named_arrays(trees, arrays), History(**record)
     # Copied, because each call overwrites the state's buffers, which may be the user's own.
-    return jax.device_put(jax.tree.map(np.array, trees["state"])), trees["best"], history
+    return everywhere(jax.tree.map(np.array, trees["state"])), trees["best"], history

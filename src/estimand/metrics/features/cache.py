@@ -2,26 +2,19 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from estimand.errors import InputError
+from estimand.storage.caches import cache_folder
 
 MAX_ENTRIES = 500_000
 SAVE_SECONDS = 2.0
-
-
-def cache_folder() -> Path:
-    from pooch import os_cache
-
-    return Path(os.environ.get("ESTIMAND_CACHE") or os_cache("estimand")).expanduser()
 
 
 class FeatureCache:

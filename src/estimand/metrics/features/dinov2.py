@@ -73,14 +73,14 @@ def dinov2(name: str | None, folder: Path | None = None) -> FeatureNetwork:
     if name not in (None, found):
         raise InputError(f"Wanted {name}, but {folder} holds {found}. Leave --features out.")
     with must_be_whole(paths[1]):
-        model = jax.device_put(_fold(load_file(paths[1]), config["num_hidden_layers"], heads))
+        model = _fold(load_file(paths[1]), config["num_hidden_layers"], heads)
     recipe = {
         "network": found,
         "weights_sha256": file_sha256(paths[1]),
         "heads": heads,
         "resize": f"bicubic to {SIDE}x{SIDE}, uncropped",
     }
-    return pretrained(partial(_forward, model, heads, epsilon), recipe, partial(bicubic, side=SIDE))
+    return pretrained(partial(_forward, heads, epsilon), model, recipe, partial(bicubic, side=SIDE))
 
 
 def _fold(stored: dict[str, np.ndarray], depth: int, heads: int) -> Transformer:
@@ -117,7 +117,7 @@ def _fold(stored: dict[str, np.ndarray], depth: int, heads: int) -> Transformer:
     return Transformer(patches, start, blocks, get("layernorm.weight"), get("layernorm.bias"))
 
 
-def _forward(model: Transformer, heads: int, epsilon: float, pixels: np.ndarray) -> Array:
+def _forward(heads: int, epsilon: float, model: Transformer, pixels: np.ndarray) -> Array:
     """Block by block: all but the last share one compiled program."""
     tokens = _tokens(model.patches, model.start, pixels)
     for block in model.blocks[:-1]:
@@ -141,7 +141,7 @@ def _block(block: Block, tokens: Array, heads: int, epsilon: float, kept: int) -
     split = joined.reshape(count, length, 3, heads, -1).transpose(2, 0, 3, 1, 4)
     queries, keys, values = jnp.unstack(split.reshape(3, count * heads, length, -1))
     # A head at a time is nearly twice as fast on a CPU, where its scores stay in the cache.
-    together = None if jax.default_backend() == "cpu" else count * heads
+    together = None if (jax.default_backend(), jax.device_count()) == ("cpu", 1) else count * heads
     found = jax.lax.map(_attend, (queries[:, :kept], keys, values), batch_size=together)
     found = found.reshape(count, heads, kept, -1).swapaxes(1, 2).reshape(-1, width)
     x = tokens[:, :kept].reshape(-1, width) + block.mix(found)

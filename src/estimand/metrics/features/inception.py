@@ -80,7 +80,8 @@ def inception(
     resizing, names = RESIZINGS[resize]
     recipe = {"network": "inception", "weights_sha256": found, "resize": resize}
     return pretrained(
-        partial(_forward, jax.device_put(parts)),
+        _forward,
+        parts,
         recipe | ({"published_as": names} if found == SHA256 else {}),
         partial(resizing, side=SIDE),
         classify=lambda features: features @ classes,  # Published scores leave the bias out.

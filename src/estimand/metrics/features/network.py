@@ -25,6 +25,7 @@ class FeatureNetwork:
         classify: Features to logits, for a network that has classes.
         batch: The most inputs that `embed` is given at once.
         threads: How many calls of `embed` may run side by side.
+        across_hosts: Whether every process must call `embed`, on the same inputs.
     """
 
     embed: Callable[[np.ndarray], Any]
@@ -33,6 +34,12 @@ class FeatureNetwork:
     classify: Callable[[np.ndarray], np.ndarray] | None = None
     batch: int = 64
     threads: int = 1
+    across_hosts: bool = False
+
+    @property
+    def cacheable(self) -> bool:
+        """Only a hash of its weights tells when it has changed, and hosts must stay in step."""
+        return "weights_sha256" in self.recipe and not self.across_hosts
 
     def __call__(
         self, images: Iterable[np.ndarray], cache: FeatureCache | None = None

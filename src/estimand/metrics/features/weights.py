@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from estimand.errors import InputError
-from estimand.metrics.features.cache import cache_folder
+from estimand.storage.caches import cache_folder
 
 OFFLINE = "Or pass --features local, which needs no download."
 

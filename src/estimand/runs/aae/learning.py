@@ -20,7 +20,7 @@ from estimand.training.compiling import compiled, seeded_key
 from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
-from estimand.training.loop import Learner
+from estimand.training.loop import Learner, tunable
 
 VALIDATION_VALUES, MANY_TO_VALIDATE = 1 << 20, 1000
 
@@ -91,17 +91,16 @@ def aae_learner(
 
     # The balance of the categories is judged within a batch, which must then stay whole.
     room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
-    descent = Descent(
-        recipe.learning_rate,
-        0.0,
-        recipe.batch_size if recipe.categories else room,
-        lanes=1,
-        least=TOGETHER,
-    )
-    duel = Duel(descent, replace(descent, momentum=0.5))
+    room = recipe.batch_size if recipe.categories else room
+
+    def duel_at(rate: float) -> Duel:
+        descent = Descent(rate, 0.0, room, lanes=1, least=TOGETHER)
+        return Duel(descent, replace(descent, momentum=0.5))
+
+    duel = duel_at(rate := recipe.learning_rate)
     return Learner(
         duel.start((model.encoder, model.decoder), critics),
-        partial(duel.step, critic_loss, loss),
+        tunable(lambda rate: partial(duel_at(rate).step, critic_loss, loss), rate=rate),
         duel.weights,
         validate,
     )

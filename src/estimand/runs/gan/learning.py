@@ -33,7 +33,7 @@ from estimand.training.compiling import compiled, seeded_key
 from estimand.training.descent import TOGETHER, Descent, DescentState, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
-from estimand.training.loop import Learner
+from estimand.training.loop import Learner, tunable
 
 ENCODER_SHARE, ENCODER_MINUTES = 0.08, 0.25
 MOST_EPOCHS = 10_000  # The best weights are kept, so a small set may use all its minutes.
@@ -82,13 +82,18 @@ def gan_learner(model: LatentModel, recipe: GanRecipe, validation: Images) -> Le
         return contest.generator_loss(playing, rival.weights, rival.memory, key, batch), (None, {})
 
     room = micro_batch_for(recipe.network, model.shape, recipe.batch_size)
-    descent = Descent(recipe.learning_rate, 0.0, room, 1, recipe.momentum, 0.5, TOGETHER)
     clip = CLIP if recipe.penalty == "clip" else None
-    duel = Duel(descent, descent, recipe.critic_steps, recipe.averaging, clip)
+
+    def duel_at(rate: float, momentum: float, critic_steps: int) -> Duel:
+        descent = Descent(rate, 0.0, room, 1, momentum, 0.5, TOGETHER)
+        return Duel(descent, descent, critic_steps, recipe.averaging, clip)
+
+    numbers: Any = {"rate": recipe.learning_rate, "momentum": recipe.momentum}
+    duel = duel_at(**(numbers := numbers | {"critic_steps": recipe.critic_steps}))
     critic, judge = build_critic(recipe, model.shape), _judge(validation, recipe)
     return Learner(
         duel.start(with_settled(_generator(model), False), critic, contest.start(critic)),
-        partial(duel.step, critic_loss, generator_loss),
+        tunable(lambda **own: partial(duel_at(**own).step, critic_loss, generator_loss), **numbers),
         duel.weights,
         lambda weights: judge(_finished(model, weights, recipe.seed)),
         keeps_best=True,

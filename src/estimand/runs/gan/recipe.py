@@ -69,7 +69,7 @@ def choose_recipe(settings: Settings, facts: Facts) -> GanRecipe:
         penalty=penalty,
         penalty_weight=PENALTY_WEIGHTS.get(penalty, flat),
         critic_steps=asked.critic_steps or 1,
-        momentum=0.0 if ours else 0.5,
+        momentum=(0.0 if ours else 0.5) if asked.momentum is None else asked.momentum,
         augment=small if asked.augment is None else asked.augment,
         batch_norm=bool(asked.batch_norm),
         averaging=0.03 * ours,

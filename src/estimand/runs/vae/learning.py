@@ -26,10 +26,11 @@ from estimand.training.compiling import compiled, seeded_key
 from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
-from estimand.training.loop import Learner
+from estimand.training.loop import Learner, tunable
 
 VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run on large images.
 CLASS_WEIGHT, MMD_WEIGHT = 200.0, 1.0  # The second is for each value of an image.
+NUMBERS = ("learning_rate", "weight_decay", "beta", "gamma", "first_weight")
 SHUFFLE_CRITIC = Dense(128, 2, 0)
 
 
@@ -46,6 +47,15 @@ def learn(
 
 def vae_learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, count: int) -> Learner:
     """For a training set of `count` images."""
+
+    def at(**numbers: Any) -> Learner:
+        return _learner(vae, replace(recipe, **numbers), validation, count)
+
+    numbers = {name: getattr(recipe, name) for name in NUMBERS if getattr(recipe, name) is not None}
+    return replace(at(), step=tunable(lambda **own: at(**own).step, **numbers))
+
+
+def _learner(vae: LatentModel, recipe: VaeRecipe, validation: np.ndarray, count: int) -> Learner:
     own = _regularisers(recipe, math.prod(vae.shape), count)
     bound = judge = Bound(
         recipe.bound_samples, recipe.rate_weight, recipe.warm_up, None, own, recipe.first_weight
@@ -75,14 +85,18 @@ def _regularisers(recipe: VaeRecipe, values: int, images: int) -> tuple[Regulari
         case "beta-tc-vae":  # The rate already holds the total correlation once.
             return (TotalCorrelation(recipe.beta - 1, images),)
         case "dip-vae":
-            return (Decorrelate(recipe.gamma or 0),)
+            return (Decorrelate(_gamma(recipe)),)
     return ()
+
+
+def _gamma(recipe: VaeRecipe) -> float:
+    return 0 if recipe.gamma is None else recipe.gamma
 
 
 def _with_critic(
     learner: Learner, vae: LatentModel, bound: Bound, descent: Descent, recipe: VaeRecipe
 ) -> Learner:
-    term = partial(TellShuffled, recipe.gamma or 0)
+    term = partial(TellShuffled, _gamma(recipe))
 
     def critic_loss(
         rival: DescentState, critic: Any, _: Any, key: Array, batch: Any, __: Any
