@@ -11,7 +11,6 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import estimand as es
-from estimand.cli import main
 
 # A test run in the background would hand down a Ctrl-C that is ignored.
 INTERRUPTIBLE = """
@@ -19,20 +18,6 @@ import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 import estimand.__main__
 """
-
-
-@pytest.fixture
-def estimand(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, status=0):
-        with pytest.raises(SystemExit) as stopped:
-            main([str(argument) for argument in arguments])
-        output = capsys.readouterr()
-        assert stopped.value.code == status, output.err
-        return output
-
-    return call
 
 
 def python(code):
@@ -181,3 +166,13 @@ def test_compress_and_decompress_keep_the_array_and_overwrite_nothing(estimand, 
     estimand("decompress", trained.path, "bars.est", "--out", "bars.npy", status=2)
     estimand("decompress", trained.path, "bars.est", "--out", "back.npy")
     np.testing.assert_array_equal(np.load("back.npy"), np.load("bars.npy"), strict=True)
+
+
+def test_policy_trains_compares_and_is_evaluated_again(estimand):
+    output = estimand("policy", "LQR", "--method", "ARS", "--steps", "4e3", "--json")
+    figures = json.loads(output.out)["figures"]
+    assert figures["steps"]["value"] == 4000 and figures["return"]["value"] > -3
+    assert json.loads(estimand("evaluate", "runs/LQR-1", "--json").out)["figures"] == figures
+    assert "but an estimand policy" in estimand("sample", "runs/LQR-1", "--out", "x", status=2).err
+    output = estimand("policy", "lqr", "--method", "fit-model", "--seeds", 2, "--steps", 100)
+    assert "return[random-search]" in output.out

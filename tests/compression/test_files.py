@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +118,25 @@ def test_damage_or_another_model_is_an_error(trained, bars):
     with pytest.raises(es.InputError, match="another model"):
         es.load(RUNS / "version-1-dense").decompress("a", "out")
     assert not Path("out").exists()
+
+
+def test_a_file_that_was_changed_and_resealed_never_gives_other_pixels(rng):
+    file = STORED[1]
+    run, stored = es.load(RUNS / file.stem), Container.read(file)
+    whole = stored.to_bytes()[:-4]
+    odd = [None, -1, 10**12, "x", [], [None], {}, [[1, 2]]]
+    changed = [stored._replace(images=count) for count in (0, stored.images + 1, 2**32 - 1)]
+    changed += [stored._replace(words=stored.words[:cut]) for cut in (0, 1, -1)]
+    changed += [stored._replace(record=x) for x in odd]
+    changed += [stored._replace(record=stored.record | {k: x}) for k in stored.record for x in odd]
+    contents = [each.to_bytes() for each in changed]
+    for at in rng.integers(len(whole), size=40):
+        body = whole[:at] + rng.bytes(1) + whole[at + 1 :]
+        contents.append(body + zlib.crc32(body).to_bytes(4, "little"))
+    for content in contents:
+        Path("a").write_bytes(content)
+        with suppress(es.InputError):
+            assert np.array_equal(run.decompress("a").pixels, np.load(file.with_suffix(".npy")))
 
 
 def test_a_name_cannot_lead_out_of_the_folder(trained, bars):

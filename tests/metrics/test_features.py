@@ -12,6 +12,8 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import estimand as es
@@ -58,6 +60,21 @@ def test_both_checkpoint_formats_are_read_and_damage_is_refused(name, tmp_path):
     (tmp_path / name).write_bytes((RECORDED / name).read_bytes()[:-30])
     with pytest.raises(es.InputError, match="not a PyTorch dictionary"):
         read_checkpoint(tmp_path / name)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_checkpoint_is_refused_or_read_but_never_crashes(tmp_path_factory, data):
+    content = bytearray(data.draw(st.sampled_from(sorted(RECORDED.glob("*.pt*")))).read_bytes())
+    for at in data.draw(st.lists(st.integers(0, len(content) - 1), min_size=1, max_size=3)):
+        content[at] = data.draw(st.integers(0, 255))
+    (path := tmp_path_factory.getbasetemp() / "damaged.pth").write_bytes(content)
+    try:
+        arrays = read_checkpoint(path)
+    except es.InputError as error:
+        assert "damaged.pth is not a PyTorch dictionary" in str(error)
+    else:
+        assert all(isinstance(array, np.ndarray) for array in arrays.values())
 
 
 @pytest.mark.parametrize("zipped", [True, False])

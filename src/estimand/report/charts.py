@@ -116,11 +116,12 @@ def strip_chart(panels: Mapping[str, Mapping[str, np.ndarray]]) -> Picture:
 def points_chart(
     x_name: str, y_name: str, groups: Mapping[str, Sequence[tuple[float, float]]]
 ) -> Picture:
+    """For shares, from 0 to 1."""
     figure = Figure((9.6, 4.2), layout="constrained")
     axes, legend = figure.subplots(), list(zip(cycle(COLOURS), groups))
     for colour, name in legend:
         axes.plot(*np.reshape(groups[name], (-1, 2)).T, "o", color=colour, alpha=0.7)
-    axes.set(xlabel=x_name, ylabel=y_name)
+    axes.set(xlabel=x_name, ylabel=y_name, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     tidy(axes, "")
     return _picture(figure, f"{y_name} against {x_name}", legend)
 

@@ -1,6 +1,7 @@
 """Files that are either whole or absent, whenever the process dies."""
 
 import json
+import lzma
 import os
 import secrets
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,10 @@ def write_atomically(path: Path) -> Iterator[IO[bytes]]:
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)) and error.errno:
+            error.filename = str(path)  # A failed write names no file, or only the temporary one.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -64,6 +69,7 @@ def must_be_whole(path: Path) -> Iterator[None]:
     except (
         FileNotFoundError,
         SafetensorError,
+        lzma.LZMAError,
         ValueError,
         KeyError,
         TypeError,

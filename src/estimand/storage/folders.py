@@ -85,10 +85,10 @@ def library_versions() -> dict[str, str]:
 
 def kind_of(folder: Path) -> str:
     """The format that a folder claims, or else nothing."""
-    for path in filter(Path.is_file, (folder / "posterior.json", folder / MANIFEST)):
-        record = read_json(path)
-        return str(record.get("format")) if isinstance(record, dict) else ""
-    return ""
+    if (folder / "posterior.json").exists():
+        return "estimand posterior"
+    record = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+    return str(record.get("format")) if isinstance(record, dict) else ""
 
 
 def write_manifest(path: Path, kind: str, format_version: int, record: dict[str, Any]) -> None:
