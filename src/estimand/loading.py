@@ -4,7 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from estimand.storage.folders import PathLike, kind_of
+from estimand.storage.folders import PathLike
+from estimand.storage.manifests import kind_of
 
 KINDS = {  # Each imports only what it needs.
     "estimand posterior": ("inference.posterior", "Posterior"),

@@ -142,7 +142,7 @@ def test_a_comparison_is_fair_and_reopens(tmp_path):
     assert len(rows) == 2 * 4 * 5 and rows[0]["method"] == "'=model<b>"
     assert "=model&lt;b&gt;" in (out / "report.html").read_text()
     assert es.load(out).results == found.results
-    with mock.patch("estimand.policy.comparison.run_loop", side_effect=AssertionError):
+    with mock.patch("estimand.policy.comparing.run_loop", side_effect=AssertionError):
         compare("lqr", asked, steps=400, seeds=4, points=4, out=out, resume=True)
     with pytest.raises(es.InputError, match="steps 400, and cannot go on with 500"):
         compare("lqr", asked, steps=500, seeds=4, points=4, out=out, resume=True)

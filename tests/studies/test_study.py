@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -126,6 +127,28 @@ def test_other_settings_or_images_are_refused(finished, bars, trained):
         with pytest.raises(es.InputError, match=message):
             study(images, "vae,ls-gan", **ASKED | {"out": finished.path} | change)
     assert rows_of(finished.path) == before
+
+
+def test_other_features_under_the_same_name_are_refused(bars, tmp_path):
+    class Stop(Executor):
+        def submit(self, *_):
+            raise KeyboardInterrupt
+
+    begin = partial(study, bars, "vae", out=tmp_path, executor=Stop())
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            begin(features=lambda x: x[:, 0, :, 0])
+    with pytest.raises(es.InputError, match="gave other features"):
+        begin(features=lambda x: x[:, 1, :, 0])
+
+
+def test_a_model_that_always_diverged_never_leads(finished):
+    known = {k: v for k, v in finished.known.items() if v.model != "vae" or v.stage == "search"}
+    found = replace(finished, known=known, reference=finished.reference | {"blank": 0.0})
+    for name in ("ls-gan-rerun-0", "ls-gan-rerun-1"):
+        known[name] = replace(known[name], scores=known[name].scores | {"test_frechet": 1e6})
+    assert found.ranked == ["ls-gan", "vae"] and found.verdict[0].startswith("ls-gan")
+    assert "For vae, training diverged" in str(found.results.warnings)
 
 
 def test_a_stored_study_still_opens():

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import estimand as es
+from estimand.cli.folders import numbered_folder, resumable
 from estimand.cli.options import Json
-from estimand.cli.output import numbered_folder, resumable, say, show, stdout_kept_clean
+from estimand.cli.output import say, show, stdout_kept_clean
 
 
 def policy(

@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 
 import estimand as es
+from estimand.cli.folders import folder_name, resumable
 from estimand.cli.options import ImagesArgument, Json, Labels, Range, Size
-from estimand.cli.output import folder_name, resumable, say, show
+from estimand.cli.output import say, show
 
 
 def study(
@@ -44,6 +46,7 @@ def study(
         workers: How many trials run at once. By default one for each core or GPU.
         scheduler: The address of a Dask scheduler, whose workers then run the trials.
     """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers need the GPU.
     out = out or Path("runs", f"{folder_name(images)}-study")
     with resumable(out, flag=""):
         found = es.study(

@@ -4,6 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import estimand as es
+from estimand.cli.folders import numbered_folder, resumable
 from estimand.cli.options import (
     Distributed,
     Factors,
@@ -16,7 +17,7 @@ from estimand.cli.options import (
     Size,
     join_hosts,
 )
-from estimand.cli.output import numbered_folder, resumable, say, show
+from estimand.cli.output import say, show
 from estimand.runs.settings import Settings
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from estimand.estimate import Results
 from estimand.storage import read_arrays, write_arrays, write_json
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import new_folder, read_manifest
+from estimand.storage.folders import new_folder
+from estimand.storage.manifests import read_manifest
 from estimand.storage.trees import named_arrays
 
 FORMAT, FORMAT_VERSION = "estimand posterior", 1

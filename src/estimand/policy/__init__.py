@@ -4,7 +4,8 @@ from estimand.acting.actions import Box, Discrete
 from estimand.acting.networks import Linear, Neural
 from estimand.acting.primitives import Primitive
 from estimand.policy import methods
-from estimand.policy.comparison import Comparison, compare
+from estimand.policy.comparing import compare
+from estimand.policy.comparison import Comparison
 from estimand.policy.environments import (
     Batting,
     CartPole,

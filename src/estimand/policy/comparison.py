@@ -1,37 +1,23 @@
-"""`compare`: several methods over several seeds, at an equal number of environment steps."""
+"""Methods compared: their curves, figures, sentences and folder."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from estimand.acting.networks import Form
-from estimand.errors import InputError, check_seed, check_whole
 from estimand.estimate import Estimate, Results
-from estimand.policy import folder as files
-from estimand.policy.evaluation import FEWEST, USUAL, play, play_enough
-from estimand.policy.loop import History, run_loop
-from estimand.policy.methods import Method, find_method
-from estimand.policy.recipe import Recipe, Request, choose_recipe
-from estimand.policy.task import Task, open_task
+from estimand.policy.loop import History
 from estimand.policy.trained import Policy
-from estimand.policy.training import learning_progress
-from estimand.policy.updating import Updater
-from estimand.policy.worlds import open_world
 from estimand.ranking import Band, interquartile_band, leads_in_words, listed
-from estimand.storage import folders, write_atomically
+from estimand.storage import folders, manifests, write_atomically
 from estimand.storage.files import must_be_whole
-from estimand.storage.records import to_record
 
 FORMAT, FORMAT_VERSION = "estimand policy comparison", 1
-BASELINE, RETURNS = "random-search", "returns.csv"
+RETURNS = "returns.csv"
 SHARED = ("environment", "horizon", "steps", "seed")
 WORST = -float(np.finfo(np.float32).max)  # Stands for a return that is not finite.
 
@@ -58,7 +44,7 @@ class Comparison:
     @property
     def steps(self) -> np.ndarray:
         first = next(iter(self.policies.values()))[0]
-        return _marks(first.recipe.steps, len(first.history.scores) - 1)
+        return marks_of(first.recipe.steps, len(first.history.scores) - 1)
 
     @cached_property
     def bands(self) -> dict[str, Band]:
@@ -108,9 +94,9 @@ class Comparison:
     @classmethod
     def load(cls, folder: folders.PathLike) -> "Comparison":
         path = (folder := Path(folder).expanduser()) / folders.MANIFEST
-        record = folders.read_manifest(path, FORMAT, FORMAT_VERSION)
+        record = manifests.read_manifest(path, FORMAT, FORMAT_VERSION)
         with must_be_whole(path):
-            places = _places(folder, list(record["methods"]), record["seeds"])
+            places = places_of(folder, list(record["methods"]), record["seeds"])
         return cls({name: list(map(Policy.load, own)) for name, own in places.items()}, folder)
 
     def write_results(self, folder: Path) -> None:
@@ -125,123 +111,15 @@ class Comparison:
                 rows.writerows([not_a_formula(name), policy.recipe.seed, *at] for at in curve)
         with write_atomically(folder / RETURNS) as file:
             file.write(text.getvalue().encode())
-        folders.write_results(folder, self.results)
+        manifests.write_results(folder, self.results)
         comparison_page(self).write(folder / folders.REPORT)
 
 
-def compare(
-    environment: Any,
-    methods: Sequence[str | Method] | Mapping[str, str | Method] = ("trpo",),
-    *,
-    steps: int | None = None,
-    seeds: int = 5,
-    seed: int = 0,
-    policy: str | Form | None = None,
-    demonstration: ArrayLike | None = None,
-    horizon: int | None = None,
-    points: int = 10,
-    out: folders.PathLike | None = None,
-    resume: bool = False,
-    workers: int | None = None,
-    progress: bool = True,
-    **settings: float,
-) -> Comparison:
-    """Train each of `methods`, and random search, from `seeds` seeds that start at `seed`.
-
-    Args:
-        methods: Names or values, or a dict of them under your own labels.
-        points: How many times along the way each policy is measured.
-        resume: Keep the methods that have finished in `out`, and run the rest.
-        settings: Each goes to every method that has it. See `train` for the other arguments.
-    """
-    check_whole("seeds", seeds, 1, 1000)
-    check_whole("points", points, 1, 1000)
-    check_seed(seed)
-    folder, numbers = None if out is None else Path(out).expanduser(), range(seed, seed + seeds)
-    resumed, labelled = folders.is_resumed(folder, resume), _labelled(methods)
-    known = {label: find_method(method)[1].settings() for label, method in labelled.items()}
-    if unknown := set(settings).difference(*known.values()):
-        raise InputError(
-            f"None of {', '.join(known)} has the setting {min(unknown)}. Leave it out."
-        )
-    with ExitStack() as stack:
-        task, chosen = stack.enter_context(open_task(environment, horizon)), {}
-        for label, method in labelled.items():
-            own = {name: value for name, value in settings.items() if name in known[label]}
-            chosen[label] = choose_recipe(
-                task, Request(method, policy, demonstration, steps, seed, own)
-            )
-        if folder:
-            stack.enter_context(
-                folders.sole_writer(folder) if resumed else folders.new_folder(folder)
-            )
-            recipes = {label: to_record(recipe) for label, (recipe, _) in chosen.items()}
-            plan = {"methods": recipes, "seeds": list(numbers), "points": points}
-            folders.keep_to_plan(folder / folders.MANIFEST, FORMAT, FORMAT_VERSION, plan)
-        found, places = {}, _places(folder, list(chosen), numbers) if folder else {}
-        for label, (recipe, method) in chosen.items():
-            own_places = places.get(label, [])
-            if own_places and all((place / folders.WEIGHTS).exists() for place in own_places):
-                found[label] = list(map(Policy.load, own_places))
-                continue
-            found[label] = _trained(task, label, recipe, method, numbers, points, workers, progress)
-            for place, each in zip(own_places, found[label], strict=False):
-                files.write_recipe(place, each.recipe)
-                files.write_weights(place, each.actor, each.history)
-                each.path = place
-        comparison = Comparison(found, folder)
-        if folder:
-            comparison.write_results(folder)
-    return comparison
-
-
-def _labelled(methods: Any) -> dict[str, str | Method]:
-    if not isinstance(methods, Mapping):
-        methods = methods.split(",") if isinstance(methods, str) else list(methods)
-        labels = [find_method(method)[0] for method in methods]
-        if len(set(labels)) < len(labels):
-            raise InputError(
-                f"Each method needs its own name; got {', '.join(labels)}. Pass a dict from your "
-                "own labels to the methods."
-            )
-        methods = dict(zip(labels, methods, strict=True))
-    labelled = {str(label): method for label, method in methods.items()}
-    return labelled | {BASELINE: labelled.get(BASELINE, BASELINE)}
-
-
-def _trained(
-    task: Task,
-    label: str,
-    recipe: Recipe,
-    method: Method,
-    seeds: Sequence[int],
-    points: int,
-    workers: int | None,
-    progress: bool,
-) -> list[Policy]:
-    marks, policies = _marks(recipe.steps, points).tolist(), []
-    with open_world(task, recipe.agent, workers) as world:
-        updater = Updater(world, method, recipe.steps)
-        # Gymnasium's lanes hold one seed's episodes at a time.
-        for group in [[seed] for seed in seeds] if task.hosted else [seeds]:
-            title = f"{label}, seed {group[0]}" if task.hosted else label
-            with learning_progress(title, recipe.steps, progress) as report:
-                trained = run_loop(updater, group, report, snapshots_at=marks)
-            for seed, (actor, history, snapshots) in zip(group, trained, strict=True):
-                few = FEWEST // 2 if task.hosted else USUAL
-                played = [play(world, earlier, few, 0) for earlier in snapshots[:-1]]
-                played.append(play_enough(world, actor, recipe.steps, 0))
-                means = np.array([each.returns.mean() for each in played])
-                history.scores = np.where(np.isfinite(means), means, WORST).tolist()
-                policies.append(Policy(replace(recipe, seed=seed), actor, history))
-    return policies
-
-
-def _marks(steps: int, points: int) -> np.ndarray:
+def marks_of(steps: int, points: int) -> np.ndarray:
     return np.linspace(0, steps, min(points, steps) + 1).round().astype(int)
 
 
-def _places(folder: Path, labels: Sequence[str], seeds: Sequence[int]) -> dict[str, list[Path]]:
+def places_of(folder: Path, labels: Sequence[str], seeds: Sequence[int]) -> dict[str, list[Path]]:
     return {
         label: [folder / f"{at}-{folders.plain_name(label)}" / f"seed-{seed:d}" for seed in seeds]
         for at, label in enumerate(labels, 1)

@@ -16,7 +16,8 @@ from estimand.policy.loop import History
 from estimand.policy.recipe import Recipe
 from estimand.storage import read_arrays, write_arrays
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import MANIFEST, WEIGHTS, read_manifest, write_manifest
+from estimand.storage.folders import MANIFEST, WEIGHTS
+from estimand.storage.manifests import read_manifest, write_manifest
 from estimand.storage.records import from_record, to_record
 from estimand.storage.trees import named_arrays, with_named_arrays
 

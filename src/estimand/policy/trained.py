@@ -15,7 +15,8 @@ from estimand.policy.loop import History
 from estimand.policy.recipe import Recipe
 from estimand.policy.task import open_task
 from estimand.policy.worlds import open_world
-from estimand.storage.folders import REPORT, PathLike, new_folder, read_results, write_results
+from estimand.storage.folders import REPORT, PathLike, new_folder
+from estimand.storage.manifests import read_results, write_results
 
 
 @dataclass(eq=False)

@@ -11,7 +11,8 @@ from estimand.runs.families import family_of
 from estimand.runs.recipe import Recipe
 from estimand.storage import read_arrays, write_json
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import MANIFEST, WEIGHTS, read_manifest
+from estimand.storage.folders import MANIFEST, WEIGHTS
+from estimand.storage.manifests import read_manifest
 from estimand.training.history import History
 
 FORMAT, FORMAT_VERSION = "estimand run", 4

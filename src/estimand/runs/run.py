@@ -29,14 +29,8 @@ from estimand.runs.sampling import sample_images
 from estimand.runs.settings import Effort
 from estimand.runs.verdict import verdict
 from estimand.storage import write_arrays
-from estimand.storage.folders import (
-    REPORT,
-    WEIGHTS,
-    PathLike,
-    new_folder,
-    read_results,
-    write_results,
-)
+from estimand.storage.folders import REPORT, WEIGHTS, PathLike, new_folder
+from estimand.storage.manifests import read_results, write_results
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.history import History
 

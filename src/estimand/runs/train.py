@@ -32,15 +32,8 @@ from estimand.runs.run import Run, load
 from estimand.runs.settings import MODELS, Effort, Settings
 from estimand.runs.vae.building import posterior_family
 from estimand.runs.vae.recipe import CHAINED
-from estimand.storage.folders import (
-    REPORT,
-    WEIGHTS,
-    PathLike,
-    is_resumed,
-    library_versions,
-    new_folder,
-    sole_writer,
-)
+from estimand.storage.folders import REPORT, WEIGHTS, PathLike, is_resumed, new_folder, sole_writer
+from estimand.storage.manifests import library_versions
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
 from estimand.training.devices import check_same_everywhere, from_leader
@@ -143,7 +136,8 @@ def train(
     if isinstance(recipe, AaeRecipe):
         recipe.check_same_prior(own.prior)
     untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
-    check_same_everywhere("images or settings", (recipe, dataset.record.fingerprint))
+    fingerprints = dataset.record.fingerprint, recipe.classes and dataset.record.labels_fingerprint
+    check_same_everywhere("images, labels or settings", (recipe, fingerprints))
     folder = folder if leads else None
 
     def claim() -> Run | None:

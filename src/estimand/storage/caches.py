@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def keep_compilations() -> None:
         (folder := cache_folder() / "compiled").parent.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
         folder.chmod(0o700)  # Fails if it is someone else's.
+        _drop_half_written(folder)
         options = {
             "jax_compilation_cache_dir": str(folder),
             "jax_compilation_cache_max_size": MAX_COMPILED_BYTES,
@@ -36,3 +38,12 @@ def keep_compilations() -> None:
                 jax.config.update(name, value)
             else:  # Some commands never need to import it.
                 os.environ[name.upper()] = str(value)
+
+
+def _drop_half_written(folder: Path) -> None:
+    """An entry whose writer was killed has no time stamp, and JAX could then add no other."""
+    names = {entry.name for entry in folder.iterdir()}
+    for name in names:
+        unstamped = name.endswith("-cache") and f"{name.removesuffix('-cache')}-atime" not in names
+        if unstamped and (folder / name).stat().st_mtime < time.time() - 5:
+            (folder / name).unlink(missing_ok=True)

@@ -28,6 +28,7 @@ def drive(
     known = files.read_trials(folder)
     running: dict[Future[Any], Job] = {}
     losses: dict[str, int] = {}
+    listed = 0
     lacking: set[str] = set()  # The trials whose worker asked for the data.
 
     def waiting() -> Iterator[Trial]:
@@ -48,8 +49,12 @@ def drive(
             record(Outcome(job.trial))  # So that it has the same settings if it must be run again.
             running[pool.submit(job, data, trial.name in lacking)] = job
             lacking.discard(trial.name)
-        share = sum(bool(trial.status) for trial in known.values()) / plan.jobs
-        report(share, f"{len(running)} running" if running else "waiting for a worker")
+        if (ended := sum(bool(trial.status) for trial in known.values())) > listed:
+            files.write_table(folder, plan, known.values())
+        report(
+            (listed := ended) / plan.jobs,
+            f"{len(running)} running" if running else "waiting for a worker",
+        )
         # The spare future makes it wait for workers to join, even if nothing is running.
         for future in wait([*running, Future()], timeout=1, return_when=FIRST_COMPLETED).done:
             name = (job := running.pop(future)).trial.name
@@ -59,7 +64,6 @@ def drive(
                     losses[name] = losses.get(name, 0) + 1
                 elif outcome := future.result():
                     record(outcome)
-                    files.write_table(folder, plan, known.values())
                 else:
                     lacking.add(name)
             finally:

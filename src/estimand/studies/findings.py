@@ -50,10 +50,15 @@ class Study:
 
         return pd.DataFrame(files.table_rows(self.plan, self.known.values()))
 
+    @property
+    def kept(self) -> dict[str, Trial]:
+        """For each model that has a run in best/, the rerun that it was made from."""
+        own = (trial for model in self.ranked for trial in finished(self.known, model, KEEP))
+        return {trial.model: trial for trial in own if trial.status == DONE}
+
     def best(self, model: str | None = None) -> Run:
         """The rerun with the best validation score: of `model`, or of the model that leads."""
-        kept = [name for name in self.ranked if finished(self.known, name, KEEP)]
-        check_choice("A model with a finished run", model := model or self.ranked[0], kept)
+        check_choice("A model with a finished run", model := model or self.ranked[0], self.kept)
         return load(self.path / files.BEST / model)
 
     def distances(self, model: str, stage: str) -> np.ndarray:
@@ -68,7 +73,11 @@ class Study:
 
     @property
     def ranked(self) -> list[str]:
-        return sorted(self.plan.spaces, key=lambda model: self.distances(model, RERUN).mean())
+        means = {model: self.distances(model, RERUN).mean() for model in self.plan.spaces}
+        return sorted(means, key=lambda model: (not self._scored(model), means[model]))
+
+    def _scored(self, model: str) -> bool:
+        return any(trial.status == DONE for trial in finished(self.known, model, RERUN))
 
     def best_by_budget(self, model: str) -> tuple[np.ndarray, ...]:
         """For each number of trials: it, the best distance to expect, and an 80% bootstrap band."""
@@ -113,9 +122,9 @@ class Study:
 
     @property
     def verdict(self) -> list[str]:
-        if not any(x.status == DONE and x.stage == RERUN for x in self.known.values()):
+        if not (models := list(filter(self._scored, self.ranked))):
             return ["No model finished a rerun without diverging. Try lower learning rates."]
-        results, models = self.results, self.ranked
+        results = self.results
         sentences = [
             f"{models[0]} has the lowest Frechet distance on the test images: "
             f"{results['frechet'].digits}, where real images score "
@@ -137,8 +146,8 @@ class Study:
 
     def _warnings(self) -> list[str]:
         found, models = list(self.reference["notes"]), self.plan.spaces
-        if failed := [x for x in models if not finished(self.known, x, RERUN)]:
-            found.append(f"Every trial of {listed(failed)} diverged, so there is no run to keep.")
+        if failed := [model for model in models if model not in self.kept]:
+            found.append(f"For {listed(failed)}, training diverged and left no run to keep.")
         reruns = {x: finished(self.known, x, RERUN) for x in models}
         steps = {x: [t.steps or 0 for t in own if t.scores] for x, own in reruns.items()}
         if uneven := [x for x, own in steps.items() if own and max(own) > UNEVEN_STEPS * min(own)]:

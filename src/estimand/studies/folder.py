@@ -11,7 +11,8 @@ import numpy as np
 
 from estimand.storage import read_arrays, read_json, write_arrays, write_atomically, write_json
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import MANIFEST, WEIGHTS, keep_to_plan, read_manifest
+from estimand.storage.folders import MANIFEST, WEIGHTS
+from estimand.storage.manifests import keep_to_plan, read_manifest
 from estimand.storage.records import from_record, to_record
 from estimand.studies.judge import SCORES
 from estimand.studies.plan import KEEP, RERUN, SEARCH, Plan, Trial

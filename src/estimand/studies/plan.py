@@ -72,7 +72,7 @@ class Plan:
 
         A new trial of the search has no settings yet.
         """
-        for number, model in product(range(self.trials), self.spaces):
+        for number, model in self._turns(self.trials):
             trial = Trial(model, SEARCH, number, self.seed + number, {})
             if trial.name in known:
                 yield from [known[trial.name]] * (known[trial.name].status is None)
@@ -81,13 +81,19 @@ class Plan:
         best = {model: self._best(known, model, SEARCH, self.trials) for model in self.spaces}
         later = [
             Trial(model, RERUN, number, self.seed + self.trials + number, chosen.settings)
-            for number, (model, chosen) in product(range(self.seeds), best.items())
-            if chosen
+            for number, model in self._turns(self.seeds)
+            if (chosen := best[model])
         ]
         for model in self.spaces:
             if chosen := self._best(known, model, RERUN, self.seeds):
                 later.append(Trial(model, KEEP, chosen.number, chosen.seed, chosen.settings))
         yield from (trial for trial in later if known.get(trial.name, trial).status is None)
+
+    def _turns(self, rounds: int) -> Iterator[tuple[int, str]]:
+        """Each round starts one model on, or a model could stay on one worker throughout."""
+        models = list(self.spaces)
+        for number, at in product(range(rounds), range(len(models))):
+            yield number, models[(number + at) % len(models)]
 
     def proposed(self, trial: Trial, known: Mapping[str, Trial], sampler: Any) -> Trial:
         if trial.stage != SEARCH or trial.name in known:

@@ -8,7 +8,7 @@ from estimand.report.page import Page, Section, Table, recipe_section
 from estimand.report.pictures import image_grid
 from estimand.studies import folder as files
 from estimand.studies.findings import Study
-from estimand.studies.plan import DIVERGED, KEEP, RERUN, SEARCH, finished
+from estimand.studies.plan import DIVERGED, RERUN, SEARCH, finished
 
 SHOWN = 16
 
@@ -53,10 +53,9 @@ def study_page(study: Study) -> Page:
         ),
         _samples("Real images", "From the training set.", study.real),
     ]
-    for model in study.ranked:
-        for kept in finished(study.known, model, KEEP):
-            text = f"Unpicked samples of its best rerun, which is in {files.BEST}/{model}."
-            sections.append(_samples(model, text, files.read_rerun(study.path, kept).samples))
+    for model, kept in study.kept.items():
+        text = f"Unpicked samples of its best rerun, which is in {files.BEST}/{model}."
+        sections.append(_samples(model, text, files.read_rerun(study.path, kept).samples))
     rows = [[model, "; ".join(f"{k} {v}" for k, v in ranges[model].items())] for model in models]
     sections += [
         Section("Ranges", "All else is as train chooses.", table=Table(["Model", "Drawn"], rows)),
@@ -64,7 +63,7 @@ def study_page(study: Study) -> Page:
     ]
     return Page(
         f"Models compared on {results.recipe['images']}",
-        f"{plan.trials} trials and {plan.seeds} reruns of each, at {budget} apiece",
+        f"{plan.trials} trials and {plan.seeds} reruns of each, with up to {budget} apiece",
         study.verdict,
         results.warnings,
         sections,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from estimand.data import ImageSource
 from estimand.data.load import LabelSource
@@ -18,7 +19,7 @@ from estimand.runs.family import Own
 from estimand.runs.settings import Settings
 from estimand.runs.train import new_manifest
 from estimand.scores.extraction import Extractor, Features
-from estimand.storage import folders, read_arrays, write_arrays
+from estimand.storage import folders, manifests, read_arrays, write_arrays
 from estimand.studies import folder as files
 from estimand.studies.driving import drive
 from estimand.studies.findings import Study
@@ -80,7 +81,7 @@ def study(
         check_whole("workers", workers, 1, 10_000)
     names, asked, extractor = _model_names(models), read_ranges(ranges), Extractor(features)
     search, folder = sampler_name(sampler), Path(out).expanduser()
-    if folders.kind_of(folder) != files.FORMAT and not folders.is_vacant(folder):
+    if manifests.kind_of(folder) != files.FORMAT and not folders.is_vacant(folder):
         raise InputError(f"{folder} holds something else, and is never overwritten. Change --out.")
     with closing(_pool(workers, scheduler, executor)) as pool:
         dataset = gather(images, test, labels=labels, size=size, value_range=value_range)
@@ -150,8 +151,19 @@ def _begin(folder: Path, plan: Plan, dataset: Dataset, judge: Judge) -> str:
         recipe |= {f"{part}_images": len(real) for part, real in judge.real.items()}
         reference = {"token": secrets.token_hex(8), "recipe": recipe, "notes": record.notes}
         real = dataset.images.pixels[dataset.train_rows[:SHOWN_SAMPLES]]
-        write_arrays(path, {"real": real}, reference | judge.yardsticks(dataset))
-    return str(read_arrays(path)[1]["token"])
+        write_arrays(
+            path,
+            {"real": real, "features": judge.network(real)},
+            reference | judge.yardsticks(dataset),
+        )
+    arrays, reference = read_arrays(path)
+    was, now = arrays["features"], judge.network(arrays["real"])
+    if was.shape != now.shape or np.linalg.norm(was - now) > 0.01 * np.linalg.norm(was):
+        raise InputError(
+            f"{folder} began with a network that gave other features, so its scores could not be "
+            "compared with new ones. Pass the same features, or choose another --out."
+        )
+    return str(reference["token"])
 
 
 def _finish(folder: Path) -> Study:
@@ -159,6 +171,6 @@ def _finish(folder: Path) -> Study:
 
     found = Study.load(folder)
     files.write_table(folder, found.plan, found.known.values())
-    folders.write_results(folder, found.results)
+    manifests.write_results(folder, found.results)
     study_page(found).write(folder / folders.REPORT)
     return found

@@ -68,9 +68,10 @@ def work(job: Job, data: bytes | None) -> Outcome | None:
     try:
         outcome = _attempt(job, dataset, judge)
     except DivergedError:
-        if job.trial.stage == KEEP:
-            raise
         outcome = Outcome(replace(job.trial, status=DIVERGED))
+    except Exception as error:
+        error.add_note(f"In the trial {job.trial.name}, with {job.trial.settings}.")
+        raise
     return outcome._replace(trial=replace(outcome.trial, total_seconds=time.monotonic() - started))
 
 

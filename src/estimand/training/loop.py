@@ -115,6 +115,9 @@ def run_loop(
             epoch, weights = history.step / batches.steps_per_epoch, at_hand(learner.weights(state))
             if history.add_point(epoch, from_leader(partial(learner.validate, weights))):
                 best = jax.tree.map(np.array, weights)
+            if mark == 0 and not compiling_counts:  # The first validation compiles too.
+                started += now() - stepped
+                stepped = now()
         if reached // 2 > mark // 2 or history.seconds - saved_at > CHECKPOINT_SECONDS:
             save()
             saved_at, pace.pause = history.seconds, now() - stepped
