@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
 
-.PHONY: demo test test-all lint peers bench
+.PHONY: demo test test-all lint wheel peers bench
 
 demo: $(UV)
 	$(RUN) --no-dev estimand train demo
@@ -19,6 +19,10 @@ lint: $(UV)
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+# Installs a built wheel as users do, without extras and outside the checkout, and does the main job.
+wheel: $(UV)
+	.ci/wheel "$(CURDIR)/$(UV)" "$(PYTHON)"
 
 # Compares with PyTorch libraries, and downloads DINOv2.
 peers: $(UV)
@@ -53,6 +57,10 @@ bench: $(UV)
 	$(RUN) python benchmarks/cluster_count.py
 	$(RUN) python benchmarks/disentangling.py "$(DSPRITES)" 10 beta-tc-vae vae
 	$(RUN) python benchmarks/compression.py "$(MNIST)" 12 4
+	$(RUN) --group peers python benchmarks/policy_speed.py 100000 3 CartPole-v1 Pendulum-v1 Acrobot-v1 MountainCar-v0 Hopper-v5 Walker2d-v5
+	$(RUN) python benchmarks/policy_speed.py 1000000 3 Hopper-v5 HalfCheetah-v5 --alone
+	$(RUN) python benchmarks/study_overhead.py "$(MNIST)"
+	$(RUN) python benchmarks/created_equal.py "$(MNIST)" "$(FASHION)" runs/created-equal
 
 $(UV):
 	$(PYTHON) -m venv .uv
