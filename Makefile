@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
 
-.PHONY: demo test test-all lint wheel peers bench
+.PHONY: demo test test-all manual lint wheel peers bench
 
 demo: $(UV)
 	$(RUN) --no-dev estimand train demo
@@ -13,6 +13,10 @@ test: $(UV)
 
 test-all: $(UV)
 	$(RUN) pytest -n 2
+
+# The examples and the commands of the manual that are too slow for `test`.
+manual: $(UV)
+	$(RUN) pytest -n 2 -m slow -k "manual or example"
 
 lint: $(UV)
 	$(RUN) ruff check .

@@ -1,4 +1,5 @@
 import os
+import platform
 import shutil
 from contextlib import contextmanager
 from unittest import mock
@@ -21,10 +22,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# Compiling is most of the tests' time, and these halve it. Later releases lack the second.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1" + (
-    " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
-)
+if jax.__version_info__ < (0, 11):  # Compiling is most of the tests' time, and these halve it.
+    os.environ["XLA_FLAGS"] = (
+        "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
+    )
+    if platform.machine() == "x86_64":  # With AVX-512 their code for padding can crash.
+        os.environ["XLA_FLAGS"] += " --xla_cpu_max_isa=AVX2"
 
 
 @pytest.fixture(scope="session", autouse=True)

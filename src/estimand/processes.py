@@ -13,6 +13,8 @@ from loky import ProcessPoolExecutor
 
 WorkerLostError = BrokenExecutor
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# loky would restart a process that grows by 300 MB, and its globals would be lost.
+KEEP_RUNNING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 class Worker:
@@ -23,7 +25,7 @@ class Worker:
             1,
             initializer=_settle_in,
             initargs=(os.getpid(), cpus),
-            env=dict.fromkeys(THREAD_LIMITS, str(threads)) | variables,
+            env=dict.fromkeys(THREAD_LIMITS, str(threads)) | KEEP_RUNNING | variables,
         )
 
     def submit(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:

@@ -4,7 +4,6 @@ import errno
 import io
 import json
 import os
-import shlex
 import shutil
 import struct
 import subprocess
@@ -18,7 +17,6 @@ import numpy as np
 import pytest
 
 import estimand as es
-from estimand.cli import app
 from estimand.storage.folders import sole_writer
 
 TESTS = Path(__file__).parents[1]
@@ -133,15 +131,3 @@ def test_what_claims_to_be_enormous_is_refused_within_a_gigabyte(archive, name, 
     )
     assert done.returncode == 2 and done.stderr.startswith("Error: ")
     assert "Out of memory" not in done.stderr
-
-
-def test_every_command_in_the_manual_is_understood():
-    pages = [TESTS.parent / "README.md", *TESTS.parent.glob("docs/*.md")]
-    lines = [
-        x for page in pages for x in page.read_text().splitlines() if x.startswith("estimand ")
-    ]
-    names = {shlex.split(x, comments=True)[1] for x in lines if "'" not in x} & set(app)
-    assert len(names) >= 13
-    for line in lines:
-        if line.split()[1] in names:
-            app.parse_args(shlex.split(line, comments=True)[1:], exit_on_error=False)

@@ -111,7 +111,7 @@ def test_a_point_estimate_in_a_plain_density():
 
 
 @pytest.mark.slow
-def test_the_networks_band_holds_the_curve_and_widens_away_from_the_data(tmp_path):
+def test_the_example_networks_band_holds_the_curve_and_widens_away_from_the_data(tmp_path):
     main = runpy.run_path(f"{Path(__file__).parents[2]}/examples/bayesian_neural_network.py")[
         "main"
     ]

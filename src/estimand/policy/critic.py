@@ -47,11 +47,10 @@ class Critic(NamedTuple):
         rescaled = self.weights * jnp.where(last_layer, self.unit / unit, 1)
         # Minibatches take every so-many-th row. An odd stride needs no shuffle to mix the lanes.
         stride = max(1, len(targets) // MINIBATCH) | 1
-        columns = jax.vmap(scaling.applied)(rows.observations), targets / unit, rows.live
-
-        def dealt(column: Array) -> Array:
-            padding = [(0, -len(column) % stride)] + [(0, 0)] * (column.ndim - 1)
-            return jnp.pad(column, padding).reshape(-1, stride, *column.shape[1:]).swapaxes(0, 1)
+        places = np.arange(-(-len(targets) // stride) * stride).reshape(-1, stride).T
+        chosen = np.minimum(places, len(targets) - 1)
+        seen, live = jax.vmap(scaling.applied)(rows.observations), rows.live[chosen]
+        hands = seen[chosen], (targets / unit)[chosen], live * (places == chosen)
 
         def error(weights: Array, seen: Array, wanted: Array, live: Array) -> Array:
             return jnp.mean(live * (_outputs(weights, seen) - wanted) ** 2)
@@ -61,8 +60,7 @@ class Critic(NamedTuple):
             updates, moments = ADAM.update(gradient, carry[1])
             return optax.apply_updates(carry[0], updates), moments
 
-        hands, start = list(map(dealt, columns)), (rescaled, self.moments)
-        weights, moments = jax.lax.fori_loop(0, PASSES * stride, step, start)
+        weights, moments = jax.lax.fori_loop(0, PASSES * stride, step, (rescaled, self.moments))
         return Critic(weights, moments, scaling, unit)
 
 

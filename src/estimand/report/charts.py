@@ -65,6 +65,7 @@ def error_chart(
         if log:
             axes.set_xscale("log")
             axes.set_xticks(list(curve), [f"{x:,}" for x in curve])
+            axes.set_xticks([], minor=True)
         if mark is not None:
             axes.axvline(mark, color="#555555", linestyle=":")
         axes.set_xlabel(x_name)

@@ -9,15 +9,18 @@ import equinox as eqx
 import jax
 import numpy as np
 
-CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told.
-    "xla_backend_optimization_level": 1,  # Compiles a third faster, to code that is as fast.
+# LLVM keeps to 256 bits unless told. A lower optimisation level would compile sooner, but its code
+# for padding reads outside the array, and now and then crashes.
+CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# For a program with no padding, that runs about as long as it compiles. JAX 0.10's older emitters
+# take half the time to make code that is half as fast. Later releases have only the new ones.
+_OLDER = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_parallel_codegen_split_count": 2,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
-# For a program that runs about as long as it compiles. JAX 0.10's older emitters take half the time
-# to make code that is half as fast; later releases have only the new ones, and compile sooner.
-BRIEF_OPTIONS = CPU_OPTIONS | (
-    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-)
+BRIEF_OPTIONS = CPU_OPTIONS | (_OLDER if jax.__version_info__ < (0, 11) else {})
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
