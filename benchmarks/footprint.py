@@ -1,6 +1,6 @@
 """Every command and entry point: time and peak memory, cold and warm, at two sizes ten times apart.
 
-Usage: footprint.py [WORD...], for the rows that hold one of the words. Cold is with an empty cache.
+Usage: footprint.py [WORD...], for the rows with one of the words. Later rows need "train".
 """
 
 import os
@@ -43,7 +43,7 @@ ROWS = {
     "evaluate": "evaluate {n}-cold-run",
     "sample": "sample {n}-cold-run -n {n} --out {out}samples.npy",
     "encode": "encode {n}-cold-run {n}.npz --out {out}codes.npy",
-    "edit": "edit {n}-cold-run {n}.npz --label 3 --out {out}edited.npy",
+    "edit": "edit {n}-cold-run {n}.npz --label Bag --out {out}edited.npy",
     "interpolate": "interpolate {n}-cold-run {n}-pngs/0.png {n}-pngs/1.png --out {out}way.npy",
     "compress": "compress {n}-cold-run {n}.npz --out {out}packed.est",
     "decompress": "decompress {n}-cold-run {n}-cold-packed.est --out {out}back.npy",

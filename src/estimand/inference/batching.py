@@ -13,7 +13,7 @@ from estimand.training.compiling import CPU_OPTIONS, in_blocks
 
 OPTIONS: dict[str, Any] = dict(CPU_OPTIONS)
 if jax.__version_info__ < (0, 11):  # These compile sooner, which matters most in a short fit.
-    OPTIONS["xla_cpu_use_fusion_emitters"] = False
+    OPTIONS |= {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
     OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"
 BLOCK, BLOCK_WORK = 64, 1 << 26
 

@@ -37,6 +37,7 @@ class Seats:
         self.count, self.hire = count, hire
         self.workers: dict[int, Any] = {}
         self.taken: dict[str, int] = {}
+        self.served: set[int] = set()
 
     def has_room(self) -> bool:
         return len(self.taken) < self.count
@@ -46,8 +47,10 @@ class Seats:
 
     def submit(self, job: Job, data: bytes, insist: bool) -> Future[Any]:
         seat = min(set(range(self.count)) - set(self.taken.values()))
-        if new := seat not in self.workers:
+        if seat not in self.workers:
             self.workers[seat] = self.hire(seat)
+        new = seat not in self.served
+        self.served.add(seat)
         self.taken[job.trial.name], self.study = seat, job.study
         try:
             return self.workers[seat].submit(work, job, data if new or insist else None)
@@ -62,8 +65,10 @@ class Seats:
 
     def release(self, job: Job, lost: bool) -> None:
         seat = self.taken.pop(job.trial.name)
-        if lost and isinstance(worker := self.workers.pop(seat), Worker):
-            worker.stop()
+        if lost:
+            self.served.discard(seat)
+            if isinstance(worker := self.workers.pop(seat), Worker):
+                worker.stop()
 
     def close(self) -> None:
         for worker in self.workers.values():
@@ -73,7 +78,7 @@ class Seats:
                 forget(self.study)  # Threads hold the images in this process.
 
 
-def local_processes(workers: int | None) -> Seats:
+def local_processes(workers: int | None, jobs: int) -> Seats:
     """Each has one core, or one GPU, so that a minute means the same however many there are."""
     if jax.default_backend() == "gpu":
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -86,7 +91,11 @@ def local_processes(workers: int | None) -> Seats:
         return Seats(min(workers or len(gpus), len(gpus)), on_gpu)
     cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     count = min(workers or MOST_LOCAL, len(cpus) or cores())
-    return Seats(count, lambda seat: Worker(1, cpus[seat : seat + 1]))
+    seats = Seats(count, lambda seat: Worker(1, cpus[seat : seat + 1]))
+    for seat in range(min(count, jobs)):  # Their imports run while the images are read.
+        seats.workers[seat] = seats.hire(seat)
+        seats.workers[seat].submit(forget, "")
+    return seats
 
 
 def on_executor(executor: Executor, workers: int | None) -> Seats:

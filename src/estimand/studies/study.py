@@ -83,7 +83,7 @@ def study(
     search, folder = sampler_name(sampler), Path(out).expanduser()
     if manifests.kind_of(folder) != files.FORMAT and not folders.is_vacant(folder):
         raise InputError(f"{folder} holds something else, and is never overwritten. Change --out.")
-    with closing(_pool(workers, scheduler, executor)) as pool:
+    with closing(_pool(workers, scheduler, executor, trials * len(names))) as pool:
         dataset = gather(images, test, labels=labels, size=size, value_range=value_range)
         spaces = {}
         for name in names:
@@ -118,9 +118,11 @@ def _model_names(models: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _pool(workers: int | None, scheduler: str | None, executor: Executor | None) -> Pool:
+def _pool(workers: int | None, scheduler: str | None, executor: Executor | None, jobs: int) -> Pool:
     if scheduler is None:
-        return local_processes(workers) if executor is None else on_executor(executor, workers)
+        return (
+            local_processes(workers, jobs) if executor is None else on_executor(executor, workers)
+        )
     if executor is not None or workers is not None:
         raise InputError("A scheduler brings its own workers. Leave workers and executor out.")
     with needs_extra("study", "A Dask cluster"):

@@ -86,8 +86,13 @@ def _attempt(job: Job, dataset: Dataset, judge: Judge) -> Outcome:
     def loop(title: str, learner: Learner, batches: Batches, budget: Budget) -> tuple[Any, History]:
         """The first stage gets the whole budget. A GAN's second is only for a kept run."""
         untrained = learner.weights(learner.state)
-        if stages:
-            return run_loop(learner, batches, budget) if job.earlier else (untrained, History())
+        if stages and not job.earlier:
+            return untrained, History()
+        if stages:  # Other workers may be waiting for this one to end.
+            minutes = recipe.minutes and min(budget.seconds / 60, recipe.minutes / 8)
+            return run_loop(
+                learner, batches, replace(budget, minutes=minutes), compiling_counts=False
+            )
         if job.earlier and job.earlier.weights and job.earlier.history:
             stages.append((with_named_arrays(untrained, job.earlier.weights), job.earlier.history))
         else:
