@@ -32,7 +32,7 @@ wheel: $(UV)
 peers: $(UV)
 	$(RUN) --group peers pytest tests/peers
 
-# MNIST and FASHION each hold the four IDX files. It takes about eight hours.
+# MNIST and FASHION each hold the four IDX files. It takes about nine hours.
 bench: $(UV)
 	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" -a -e "$(DSPRITES)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images DSPRITES=file"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
