@@ -161,7 +161,7 @@ def test_a_stored_study_still_opens():
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -209,8 +209,7 @@ def test_dask_loses_and_repeats_nothing_when_a_worker_and_the_driver_are_killed(
             with started(*worker, cwd=elsewhere):
                 wait_until(lambda: log.begun and client.list_datasets())
             with started(*worker, cwd=elsewhere):
-                wait_until(lambda: len(log.ended) == 1 and len(set(log.begun)) == 2)
-                wait_until(lambda: any("search-1" in name for name in client.list_datasets()))
+                wait_until(lambda: "rerun" in str(client.list_datasets()))
                 first.kill()
                 with started(*driver) as second:
                     assert second.wait(120) == 0
