@@ -46,6 +46,11 @@ class Actor(NamedTuple):
     weights: Weights
     scaling: Scaling
 
+    @property
+    def size(self) -> int:
+        """How many weights it has."""
+        return sum(part.size for part in self.weights.values())
+
 
 @dataclass(frozen=True)
 class Agent:

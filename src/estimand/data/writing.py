@@ -1,7 +1,5 @@
 """Images and codes into files."""
 
-import csv
-import io
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +12,7 @@ from estimand.data.decoding import picture_suffixes
 from estimand.data.images import Images
 from estimand.errors import InputError
 from estimand.storage import write_atomically
+from estimand.storage.files import write_csv
 
 LOSSLESS_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".webp")
 
@@ -91,13 +90,10 @@ def write_codes(path: Path, codes: np.ndarray, images: Images, width: int = 1) -
     if path.suffix.lower() == ".npy":
         return write_array(path, codes)
     text = {"name": images.names} | ({} if images.labels is None else {"label": images.labels})
-    with write_atomically(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as stream:
-        table = csv.writer(stream)
-        units = (divmod(column, width) for column in range(codes.shape[1]))
-        table.writerow([*text, *(f"z{unit}" + f"_{at}" * (width > 1) for unit, at in units)])
-        for code, *cells in zip(codes, *text.values(), strict=True):
-            table.writerow([*map(not_a_formula, cells), *code])
-    return None
+    units = (divmod(column, width) for column in range(codes.shape[1]))
+    header = [*text, *(f"z{unit}" + f"_{at}" * (width > 1) for unit, at in units)]
+    rows = zip(codes, *text.values(), strict=True)
+    return write_csv(path, header, ([*map(not_a_formula, cells), *code] for code, *cells in rows))
 
 
 def _png_names(count: int) -> list[str]:

@@ -1,7 +1,5 @@
 """Methods compared: their curves, figures, sentences and folder."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +11,8 @@ from estimand.estimate import Estimate, Results
 from estimand.policy.loop import History
 from estimand.policy.trained import Policy
 from estimand.ranking import Band, interquartile_band, leads_in_words, listed
-from estimand.storage import folders, manifests, write_atomically
-from estimand.storage.files import must_be_whole
+from estimand.storage import folders, manifests
+from estimand.storage.files import must_be_whole, write_csv
 
 FORMAT, FORMAT_VERSION = "estimand policy comparison", 1
 RETURNS = "returns.csv"
@@ -103,14 +101,13 @@ class Comparison:
         from estimand.data.writing import not_a_formula
         from estimand.policy.reporting import comparison_page
 
-        rows = csv.writer(text := io.StringIO())
-        rows.writerow(["method", "seed", "steps", "return"])
-        for name, own in self.policies.items():
-            for policy in own:
-                curve = zip(self.steps, policy.history.scores, strict=True)
-                rows.writerows([not_a_formula(name), policy.recipe.seed, *at] for at in curve)
-        with write_atomically(folder / RETURNS) as file:
-            file.write(text.getvalue().encode())
+        rows = (
+            [not_a_formula(name), policy.recipe.seed, *point]
+            for name, own in self.policies.items()
+            for policy in own
+            for point in zip(self.steps, policy.history.scores, strict=True)
+        )
+        write_csv(folder / RETURNS, ["method", "seed", "steps", "return"], rows)
         manifests.write_results(folder, self.results)
         comparison_page(self).write(folder / folders.REPORT)
 

@@ -9,10 +9,10 @@ from estimand.data import Preparation
 from estimand.runs.dataset import DataRecord
 from estimand.runs.families import family_of
 from estimand.runs.recipe import Recipe
-from estimand.storage import read_arrays, write_json
+from estimand.storage import read_arrays
 from estimand.storage.files import must_be_whole
 from estimand.storage.folders import MANIFEST, WEIGHTS
-from estimand.storage.manifests import read_manifest
+from estimand.storage.manifests import read_manifest, write_manifest
 from estimand.training.history import History
 
 FORMAT, FORMAT_VERSION = "estimand run", 4
@@ -30,9 +30,9 @@ class Manifest:
     versions: dict[str, str]
 
     def write(self, folder: Path) -> None:
-        record = {"format": FORMAT, "format_version": FORMAT_VERSION} | asdict(self)
+        record = asdict(self)
         record["settings"] = record.pop("recipe")
-        write_json(folder / MANIFEST, record)
+        write_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION, record)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

@@ -1,11 +1,14 @@
 """Files that are either whole or absent, whenever the process dies."""
 
+import csv
+import io
 import json
 import lzma
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,6 +43,11 @@ def write_atomically(path: Path) -> Iterator[IO[bytes]]:
 def write_json(path: Path, record: Any) -> None:
     with write_atomically(path) as file:
         file.write(json.dumps(record, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    with write_atomically(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as stream:
+        csv.writer(stream).writerows(chain([header], rows))
 
 
 def read_json(path: Path) -> Any:

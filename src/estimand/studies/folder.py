@@ -1,7 +1,5 @@
 """A study's folder. A file for each trial is the record, and trials.csv is made from those."""
 
-import csv
-import io
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimand.storage import read_arrays, read_json, write_arrays, write_atomically, write_json
-from estimand.storage.files import must_be_whole
+from estimand.storage.files import must_be_whole, write_csv
 from estimand.storage.folders import MANIFEST, WEIGHTS
 from estimand.storage.manifests import keep_to_plan, read_manifest
 from estimand.storage.records import from_record, to_record
@@ -81,11 +79,7 @@ def table_rows(plan: Plan, trials: Iterable[Trial]) -> list[dict[str, Any]]:
 
 def write_table(folder: Path, plan: Plan, trials: Iterable[Trial]) -> None:
     if rows := table_rows(plan, trials):
-        writer = csv.DictWriter(text := io.StringIO(), list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-        with write_atomically(folder / TABLE) as file:
-            file.write(text.getvalue().encode())
+        write_csv(folder / TABLE, rows[0], (row.values() for row in rows))
 
 
 def _arrays(folder: Path, trial: Trial) -> Path:

@@ -92,7 +92,7 @@ class Compatible(Gae):
     form: ClassVar[str] = "linear"
 
     def start(self, agent: Agent, actor: Actor, rng: np.random.Generator) -> Any:
-        blank = np.zeros(sum(part.size for part in actor.weights.values()), np.float32)
+        blank = np.zeros(actor.size, np.float32)
         return {"values": super().start(agent, actor, rng), "advantages": blank}
 
     def slope(

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from estimand.acting.agent import Actor, Agent
 from estimand.errors import check_whole, needs_extra
 from estimand.policy.methods.base import Experience, Learn, Update
-from estimand.policy.methods.search import Search, returns_of, size_of
+from estimand.policy.methods.search import Search, returns_of
 from estimand.policy.task import Task
 from estimand.policy.worlds import World
 
@@ -38,7 +38,7 @@ class CmaEs(Search):
         with needs_extra("policy", "cma-es"), warnings.catch_warnings(action="ignore"):
             import cma  # noqa: F401
 
-        usual = 4 + int(3 * math.log(size_of(agent.start(np.random.default_rng(0)))))
+        usual = 4 + int(3 * math.log(agent.start(np.random.default_rng(0)).size))
         population = self.population or max(usual, 8)
         check_whole("population", population, 4, 100_000)
         return replace(self, population=population)

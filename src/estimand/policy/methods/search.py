@@ -55,7 +55,7 @@ class RandomSearch(Search):
     ) -> tuple[Any, Experience]:
         assert self.directions is not None
         own, key = jax.random.split(key)
-        shifts = self.spread * jax.random.normal(own, (self.directions, size_of(actor)))
+        shifts = self.spread * jax.random.normal(own, (self.directions, actor.size))
         both = jnp.stack([shifts, -shifts], axis=1).reshape(2 * self.directions, -1)
         return lanes, self._tried(world, actor, both, key, sharing=2)
 
@@ -90,7 +90,7 @@ class CrossEntropy(Search):
         return replace(self, population=self.population or episodes_an_update(task, steps, 16, 128))
 
     def start(self, agent: Agent, actor: Actor, rng: np.random.Generator) -> Any:
-        return np.full(size_of(actor), self.spread, np.float32)
+        return np.full(actor.size, self.spread, np.float32)
 
     def gather(
         self, world: World, actor: Actor, memory: Any, lanes: Any, key: Array
@@ -107,10 +107,6 @@ class CrossEntropy(Search):
         elite = experience.notes[jax.lax.top_k(returns, -(-len(returns) // 4))[1]]
         added = 0.2 * self.spread * (1 - progress) ** 2
         return Update(shifted(actor, elite.mean(axis=0)), jnp.sqrt(elite.var(axis=0) + added**2))
-
-
-def size_of(actor: Actor) -> int:
-    return sum(part.size for part in actor.weights.values())
 
 
 def returns_of(experience: Experience) -> Array:
