@@ -11,6 +11,7 @@ from estimand.errors import InputError
 
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" stays text: as a number it would join "7".
 NOT_NUMBERS = {"", "NA", "na", "nan", "n/a", "#n/a", "null"}  # Missing, among numeric labels.
+MAX_LISTED = 20
 
 
 def is_one_hot(values: np.ndarray) -> bool:
@@ -43,6 +44,10 @@ def place_of(label: object, classes: Sequence[object]) -> int:
         if spell(label) in (names := list(map(spell, classes))):
             return names.index(spell(label))
     return -1
+
+
+def listed(classes: Sequence[object]) -> str:
+    return ", ".join(map(str, classes[:MAX_LISTED])) + ", ..." * (len(classes) > MAX_LISTED)
 
 
 def _as_text(value: object) -> str:

@@ -1,5 +1,6 @@
 """Parting images into training, validation and test sets, with no image in two of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +20,12 @@ class Split:
     notes: tuple[str, ...]
 
 
-def split_images(hashes: np.ndarray, given: np.ndarray) -> Split:
+def split_images(hashes: np.ndarray, given: np.ndarray, kept: Sequence[int] = ()) -> Split:
     """Keep the parts that are `given`, and take any that is missing out of the training images.
 
     Images are held out in the order of their hashes. So copies stay together, and the split
-    depends neither on the seed nor on the order of the files.
+    depends neither on the seed nor on the order of the files. The images at the positions `kept`
+    are never held out.
     """
     parts = {name: np.flatnonzero(given == name) for name in ("train", *HELD_OUT)}
     missing = [name for name in HELD_OUT if not len(parts[name])]
@@ -35,8 +37,14 @@ def split_images(hashes: np.ndarray, given: np.ndarray) -> Split:
         )
     tenth = max(1, round(len(distinct) / 10))
     counts = {"test": min(tenth, 10_000), "validation": min(tenth, max(300, tenth // 3), 1000)}
+    spare = np.setdiff1d(distinct, hashes[list(kept)])
     for name in missing:
-        held, distinct = np.split(distinct, [counts[name]])
+        held, spare = np.split(spare, [counts[name]])
+        if not len(held):
+            raise InputError(
+                f"Each of the {len(kept):,} classes needs an image to train on, which leaves no "
+                f"{name} images. Check that the labels are classes, or add images."
+            )
         taken = np.isin(hashes[parts["train"]], held)
         parts[name], parts["train"] = parts["train"][taken], parts["train"][~taken]
 

@@ -7,17 +7,14 @@ import numpy as np
 from PIL import Image
 
 from estimand.data import ImageSource
-from estimand.data.labels import place_of
+from estimand.data.labels import listed, place_of
 from estimand.errors import InputError
-
-MAX_LISTED = 20
 
 
 def find_label(label: Any, classes: Sequence[Any]) -> int:
     if (place := place_of(label, classes)) >= 0:
         return place
-    listed = ", ".join(map(str, classes[:MAX_LISTED])) + ", ..." * (len(classes) > MAX_LISTED)
-    raise InputError(f"The label must be one of {listed}; got {label!r}.")
+    raise InputError(f"The label must be one of {listed(classes)}; got {label!r}.")
 
 
 def attribute_direction(

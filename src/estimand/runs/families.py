@@ -25,7 +25,8 @@ FAMILIES = {
         vae_judging.warnings,
         vae_judging.verdict,
         {"Negative ELBO (nats)": both_parts("negative_elbo"), "Rate (nats)": both_parts("rate")},
-        vae_judging.yardsticks,
+        yardsticks=vae_judging.yardsticks,
+        own_latents=vae_building.own_latents,
     ),
     "gan": Family(
         gan_recipe.GanRecipe,
@@ -56,6 +57,8 @@ FAMILIES = {
             "Variance left unexplained": both_parts("unexplained"),
             "Codes against the prior (MMD)": both_parts("prior_discrepancy"),
         },
+        own_latents=aae_building.own_latents,
+        check_resumed=aae_building.check_same_prior,
     ),
 }
 

@@ -28,6 +28,7 @@ class Facts(NamedTuple):
     binary: bool
     labels: np.ndarray | None = None
     custom: tuple[str, ...] = ()
+    prior_fingerprint: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,11 +84,9 @@ class Recipe:
         return Pyramid
 
 
-def common_choices(
-    asked: Settings, facts: Facts, labelled: bool, pace: float = 1
-) -> dict[str, Any]:
-    """The budget, the seed and, if the model is `labelled`, the classes."""
-    minutes = default_minutes(facts.images * math.prod(facts.shape), pace)
+def common_choices(asked: Settings, facts: Facts, pace: float = 1) -> dict[str, Any]:
+    """The budget, the seed and, for a model that learns them, the classes."""
+    minutes = _default_minutes(facts.images * math.prod(facts.shape), pace)
     choices = {
         "model": asked.model or "vae",
         "minutes": None if asked.epochs else asked.minutes or minutes,
@@ -95,7 +94,7 @@ def common_choices(
         "seed": asked.seed or 0,
         "conditional": bool(asked.conditional),
     }
-    if not labelled:
+    if not asked.learns_classes:
         return choices
     labels = np.array([]) if facts.labels is None else facts.labels[facts.labels != ""]
     classes, counts = np.unique(labels, return_counts=True)
@@ -107,7 +106,7 @@ def common_choices(
     return choices | {"classes": tuple(map(str, classes)), "class_counts": tuple(counts.tolist())}
 
 
-def default_minutes(values: int, pace: float = 1) -> float:
+def _default_minutes(values: int, pace: float) -> float:
     """From 0.6 for 5,000 small grey images, growing as the root of the data, to at most 5."""
     return round(min(5, pace * 0.6 * max(1, math.sqrt(values / 4e6))), 1)
 

@@ -2,12 +2,18 @@
 
 from estimand.errors import InputError
 from estimand.runs.dataset import Dataset
+from estimand.runs.families import family_of
+from estimand.runs.family import Own
 from estimand.runs.folder import Manifest
 from estimand.runs.settings import Settings
 
 
 def check_same_run(
-    stored: Manifest, settings: Settings, dataset: Dataset, size: int | tuple[int, int] | None
+    stored: Manifest,
+    settings: Settings,
+    dataset: Dataset,
+    size: int | tuple[int, int] | None,
+    own: Own,
 ) -> None:
     height, width, _ = stored.preparation.shape
     if size is not None and (height, width) not in (size, (size, size)):
@@ -16,9 +22,11 @@ def check_same_run(
             "Leave the size out, or start a new run."
         )
     if dataset.record.fingerprint != stored.data.fingerprint:
+        labels = ", labels" * bool(stored.recipe.classes)  # Those of a rare class sway the split.
         raise InputError(
             f"The run began on other images ({stored.data.train_images:,} for training, from "
-            f"{stored.data.name}). Resume with the same images and --test, or start a new run."
+            f"{stored.data.name}). Resume with the same images{labels} and --test, or start a "
+            "new run."
         )
     if (
         stored.recipe.classes
@@ -34,3 +42,4 @@ def check_same_run(
                 f"The run began {began}, and cannot go on with {value}. "
                 "Leave the setting out, or start a new run."
             )
+    family_of(stored.recipe.model).check_resumed(stored.recipe, own)

@@ -1,6 +1,6 @@
 """What a user may ask of a run. It is checked before any image is read or JAX is imported."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -202,6 +202,16 @@ class Settings:
         if unsuited := next(checks[family](model), None):
             raise InputError(unsuited)
         return whole
+
+    def for_labels(self, labels: Collection[Any]) -> "Settings":
+        """By default aae classifies if only some images have labels. `labels` are distinct."""
+        if self.model != "aae" or self.classify is not None or self.clusters or self.conditional:
+            return self
+        return replace(self, classify="" in labels and len(labels) > 2)
+
+    @property
+    def learns_classes(self) -> bool:
+        return bool(self.conditional or self.classify)
 
     def _unlike_a_vae(self, model: str) -> Iterator[str]:
         other = "uniform" if model in DISCRETE else "normal"

@@ -18,10 +18,8 @@ from estimand.errors import InputError
 from estimand.estimate import Results
 from estimand.metrics.vectors import checked
 from estimand.models.latent import LatentModel
-from estimand.networks.custom import CustomEncoder
 from estimand.runs import folder as files
-from estimand.runs.aae.recipe import AaeRecipe, fingerprint
-from estimand.runs.dataset import Dataset, gather
+from estimand.runs.dataset import Dataset, Unsplit, read_unsplit
 from estimand.runs.families import family_of
 from estimand.runs.family import Own
 from estimand.runs.folder import Manifest
@@ -29,9 +27,7 @@ from estimand.runs.held_out import hold_out
 from estimand.runs.recipe import Facts
 from estimand.runs.resuming import check_same_run
 from estimand.runs.run import Run, load
-from estimand.runs.settings import MODELS, Effort, Settings
-from estimand.runs.vae.building import posterior_family
-from estimand.runs.vae.recipe import CHAINED
+from estimand.runs.settings import Effort, Settings
 from estimand.storage.folders import REPORT, WEIGHTS, PathLike, is_resumed, new_folder, sole_writer
 from estimand.storage.manifests import library_versions
 from estimand.training.batches import Batches
@@ -126,15 +122,12 @@ def train(
     if not stored:
         settings.with_model_defaults()  # Refuses a mismatch before the images are read.
     like = stored.preparation if stored else None
-    dataset = gather(
-        images, test, factors, labels=labels, size=size, value_range=value_range, like=like
-    )
+    reading = {"labels": labels, "size": size, "value_range": value_range, "like": like}
+    settings, dataset = _split(read_unsplit(images, test, factors, **reading), settings, stored)
     if stored:
-        check_same_run(stored, settings, dataset, size)
+        check_same_run(stored, settings, dataset, size, own)
     manifest = stored or new_manifest(settings, dataset, own)
     recipe, started = manifest.recipe, time.monotonic()
-    if isinstance(recipe, AaeRecipe):
-        recipe.check_same_prior(own.prior)
     untrained = family_of(recipe.model).build(recipe, dataset.training_sample(1 << 24).pixels, own)
     fingerprints = dataset.record.fingerprint, recipe.classes and dataset.record.labels_fingerprint
     check_same_everywhere("images, labels or settings", (recipe, fingerprints))
@@ -168,32 +161,36 @@ def _to_resume(folder: Path | None, resume: bool) -> Manifest | None:
     return Manifest.read(folder) if is_resumed(folder, resume) and folder else None
 
 
+def _split(unsplit: Unsplit, asked: Settings, stored: Manifest | None) -> tuple[Settings, Dataset]:
+    """A new run's labels may settle whether it learns classes, and its classes sway the split."""
+    if stored:
+        return asked, unsplit.split(stored.recipe.classes)
+    settings = asked.for_labels(unsplit.labels)
+    return settings, unsplit.split(unsplit.labels - {""} if settings.learns_classes else ())
+
+
 def _draws(prior: ArrayLike) -> np.ndarray:
     return checked("prior's", prior, least=100).astype(np.float32)
 
 
 def new_manifest(settings: Settings, dataset: Dataset, own: Own) -> Manifest:
-    preparation, record, model = dataset.images.preparation, dataset.record, settings.model or "vae"
-    kind, latents = MODELS[model].family, None
-    takes = {"vae": () if model == CHAINED else ("encoder", "decoder"), "aae": ("prior",)}
-    if refused := [part for part in own.given if part not in takes.get(kind, ())]:
-        raise InputError(f"{model} cannot take your own {refused[0]}. Leave it out.")
-    if own.encoder is not None:
-        family = posterior_family(model, settings.with_model_defaults().categories)
-        latents = CustomEncoder(own.encoder).count_latents(preparation.shape, family.outputs)
-    elif own.prior is not None:
-        latents = own.prior.shape[1]
+    preparation, record = dataset.images.preparation, dataset.record
+    family = family_of(settings.model)
+    latents = family.own_latents(settings, preparation.shape, own)
     if latents and settings.latents not in (None, latents):
         raise InputError(
             f"latents is {settings.latents}, but the {own.given[0]} gives {latents}. Leave it out."
         )
     facts = Facts(
-        preparation.shape, record.train_images, record.binary, dataset.training_labels, own.given
+        preparation.shape,
+        record.train_images,
+        record.binary,
+        dataset.training_labels,
+        own.given,
+        own.prior_fingerprint,
     )
-    recipe = family_of(model).choose(replace(settings, latents=latents or settings.latents), facts)
-    if isinstance(recipe, AaeRecipe):
-        recipe = replace(recipe, prior_fingerprint=fingerprint(own.prior))
-    return Manifest(recipe, preparation, record, library_versions())
+    recipe = family.choose(replace(settings, latents=latents or settings.latents), facts)
+    return Manifest(recipe, preparation, dataset.record_for(recipe), library_versions())
 
 
 def _fit(

@@ -3,14 +3,17 @@
 import jax
 import numpy as np
 
+from estimand.errors import InputError
 from estimand.models.latent import LatentModel, Standardised
 from estimand.models.likelihoods import Gaussian
 from estimand.models.posteriors import Exact
 from estimand.models.priors import Prior, StandardNormal
 from estimand.models.structured_priors import POINTS, Points, WithCategory, ring, swiss_roll
+from estimand.networks.architectures import Shape
 from estimand.networks.layers import Linear, Squash, Stack
 from estimand.runs.aae.recipe import AaeRecipe
 from estimand.runs.family import Own
+from estimand.runs.settings import Settings
 
 RING_MODES = 10
 
@@ -39,6 +42,19 @@ def build_aae(recipe: AaeRecipe, pixels: np.ndarray, own: Own) -> LatentModel:
         shape,
         Exact(recipe.latents),
     )
+
+
+def own_latents(settings: Settings, shape: Shape, own: Own) -> int | None:
+    own.check_only(settings.model, "prior")
+    return None if own.prior is None else own.prior.shape[1]
+
+
+def check_same_prior(recipe: AaeRecipe, own: Own) -> None:
+    if recipe.prior != "own" and own.prior is not None:
+        raise InputError(f"The run began with the {recipe.prior} prior. Leave your draws out.")
+    same = own.prior is not None and recipe.prior_fingerprint in (None, own.prior_fingerprint)
+    if recipe.prior == "own" and not same:
+        raise InputError("The run began with your own prior. Pass the same draws as prior again.")
 
 
 def _style_prior(recipe: AaeRecipe, rng: np.random.Generator, own: Own) -> Prior:

@@ -8,8 +8,8 @@ import numpy as np
 
 from estimand.models.latent import LatentModel
 from estimand.models.objectives import Inversion
+from estimand.runs.bound_learning import bound_learner
 from estimand.runs.gan.recipe import GanRecipe
-from estimand.runs.vae.learning import bound_learner
 from estimand.training.descent import Descent, micro_batch_for
 from estimand.training.loop import Learner
 

@@ -88,8 +88,12 @@ def gan_learner(model: LatentModel, recipe: GanRecipe, validation: Images) -> Le
         descent = Descent(rate, 0.0, room, 1, momentum, 0.5, TOGETHER)
         return Duel(descent, descent, critic_steps, recipe.averaging, clip)
 
-    numbers: Any = {"rate": recipe.learning_rate, "momentum": recipe.momentum}
-    duel = duel_at(**(numbers := numbers | {"critic_steps": recipe.critic_steps}))
+    numbers: dict[str, Any] = {
+        "rate": recipe.learning_rate,
+        "momentum": recipe.momentum,
+        "critic_steps": recipe.critic_steps,
+    }
+    duel = duel_at(**numbers)
     critic, judge = build_critic(recipe, model.shape), _judge(validation, recipe)
     return Learner(
         duel.start(with_settled(_generator(model), False), critic, contest.start(critic)),

@@ -57,7 +57,7 @@ def choose_recipe(settings: Settings, facts: Facts) -> GanRecipe:
     if asked.loss == "equilibrium":  # Any faster, and it settles on one image.
         rate = 2e-4
     return GanRecipe(
-        **common_choices(asked, facts, bool(asked.conditional), pace=2),
+        **common_choices(asked, facts, pace=2),
         network=network,
         architecture=architecture,
         latents=asked.latents or min(64, max(2, values)),

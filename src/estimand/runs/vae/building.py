@@ -11,13 +11,13 @@ from estimand.models.likelihoods import Bernoulli, Gaussian, Likelihood, Logisti
 from estimand.models.posteriors import Binary, Categorical, Continuous, Posterior
 from estimand.models.priors import DiscreteMixture, GaussianMixture, Prior, StandardNormal
 from estimand.models.structured_priors import Layered
-from estimand.networks.architectures import Convolutional, Dense
+from estimand.networks.architectures import Convolutional, Dense, Shape
 from estimand.networks.chains import chain
 from estimand.networks.custom import CustomDecoder, CustomEncoder
 from estimand.networks.layers import Stack
 from estimand.networks.patches import with_principal_patches
 from estimand.runs.family import Own
-from estimand.runs.settings import DISCRETE
+from estimand.runs.settings import DISCRETE, Settings
 from estimand.runs.vae.recipe import CHAINED, VaeRecipe
 
 LINK = Dense(128, 1, 1)
@@ -44,7 +44,7 @@ def build_vae(recipe: VaeRecipe, pixels: np.ndarray, own: Own) -> LatentModel:
 
     architecture = recipe.architecture
     spread = 2 * max(0.05, float(values.std(dtype=np.float64)))
-    family = posterior_family(recipe.model, recipe.categories)
+    family = _posterior_family(recipe.model, recipe.categories)
     if recipe.model == CHAINED and (steps := recipe.layers):
         encoder, decoder = chain(
             rng, architecture, shape, likelihood.planes, latents // steps, steps
@@ -73,7 +73,15 @@ def build_vae(recipe: VaeRecipe, pixels: np.ndarray, own: Own) -> LatentModel:
     return LatentModel(encoder, decoder, _prior(recipe, rng), likelihood, shape, family)
 
 
-def posterior_family(model: str | None, categories: int | None) -> Posterior:
+def own_latents(settings: Settings, shape: Shape, own: Own) -> int | None:
+    own.check_only(settings.model, *() if settings.model == CHAINED else ("encoder", "decoder"))
+    if own.encoder is None:
+        return None
+    family = _posterior_family(settings.model, settings.with_model_defaults().categories)
+    return CustomEncoder(own.encoder).count_latents(shape, family.outputs)
+
+
+def _posterior_family(model: str | None, categories: int | None) -> Posterior:
     return (
         Categorical(categories) if categories else Binary() if model in DISCRETE else Continuous()
     )

@@ -13,22 +13,21 @@ from jax import Array
 from estimand.gradients.estimators import Score
 from estimand.models.independence import Decorrelate, TellShuffled, TotalCorrelation
 from estimand.models.latent import LatentModel
-from estimand.models.objectives import Bound, Inversion
+from estimand.models.objectives import Bound
 from estimand.models.regularisers import MatchPrior, Regulariser, TellClass
 from estimand.networks.architectures import Dense
+from estimand.runs.bound_learning import bound_learner
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
 from estimand.runs.settings import INDEPENDENT
 from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.recipe import VaeRecipe
 from estimand.training.batches import Batches
-from estimand.training.compiling import compiled, seeded_key
-from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
+from estimand.training.descent import TOGETHER, Descent, DescentState, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
 from estimand.training.loop import Learner, tunable
 
-VALIDATION_VALUES = 1 << 21  # Bounds the time that validation takes from a run on large images.
 CLASS_WEIGHT, MMD_WEIGHT = 200.0, 1.0  # The second is for each value of an image.
 NUMBERS = ("learning_rate", "weight_decay", "beta", "gamma", "first_weight")
 SHUFFLE_CRITIC = Dense(128, 2, 0)
@@ -103,10 +102,8 @@ def _with_critic(
     ) -> Any:
         coder, keys = eqx.combine(rival.weights, vae), jax.random.split(key, 3)
         images = coder.likelihood.observe(keys[0], jax.tree.leaves(batch)[0])
-        return term(critic).critic_loss(coder.posterior(images).sample(keys[1]), keys[2]), (
-            None,
-            {},
-        )
+        codes = coder.posterior(images).sample(keys[1])
+        return term(critic).critic_loss(codes, keys[2]), (None, {})
 
     def loss(rival: DescentState, weights: Any, *arguments: Any) -> Any:
         opposed = replace(bound, regularisers=(*bound.regularisers, term(rival.weights)))
@@ -117,43 +114,3 @@ def _with_critic(
     duel = Duel(descent, replace(descent, weight_decay=0.0, momentum=0.5))
     start, step = duel.start(vae, critic), partial(duel.step, critic_loss, loss)
     return replace(learner, state=start, step=step, weights=duel.weights)
-
-
-def bound_learner(
-    weights: Any,
-    fixed: Any,
-    bound: Bound | Inversion,
-    judge: Bound | Inversion,
-    descent: Descent,
-    validation: np.ndarray,
-    seed: int,
-) -> Learner:
-    """Lower `bound` in one part of a model, and validate by `judge`."""
-    vae, micro_batch = eqx.combine(weights, fixed), descent.micro_batch
-
-    def loss(weights: Any, *arguments: Any) -> tuple[Array, tuple[Any, Figures]]:
-        return bound(eqx.combine(weights, fixed), *arguments)
-
-    validation = validation[: max(64, VALIDATION_VALUES // math.prod(vae.shape))]
-    blocks = math.ceil(len(validation) / micro_batch)
-    validation = validation[: len(validation) // blocks * blocks].reshape(blocks, -1, *vae.shape)
-
-    @compiled
-    def validation_figures(weights: Any, key: Array, blocks: Array) -> Figures:
-        def on(inputs: tuple[Array, Array]) -> Figures:
-            value, (_, figures) = judge(eqx.combine(weights, fixed), None, *inputs)
-            return figures | {"loss": value}
-
-        return jax.lax.map(on, (jax.random.split(key, len(blocks)), blocks))
-
-    def validate(weights: Any) -> dict[str, float]:
-        # The same noise each time, so that two validations differ by their weights alone.
-        figures = validation_figures(weights, seeded_key(seed, 1), validation)
-        return {name: float(np.mean(np.asarray(values))) for name, values in figures.items()}
-
-    return Learner(
-        descent.start(weights, bound.start(vae)),
-        partial(descent.step, loss),
-        lambda state: state.weights,
-        validate,
-    )

@@ -91,12 +91,12 @@ def _disentangling(asked: Settings, facts: Facts) -> VaeRecipe:
 
 
 def _usual(asked: Settings, facts: Facts) -> VaeRecipe:
-    shape, count, binary, _, custom = facts
+    shape, count, custom = facts.shape, facts.images, facts.custom
     height, width, channels = shape
-    common = common_choices(asked, facts, bool(asked.conditional))
+    common = common_choices(asked, facts)
     minutes, steps = common["minutes"], asked.layers or 1 if asked.model == CHAINED else 1
     views = count * asked.epochs if asked.epochs else DENSE_IMAGES_A_MINUTE * (minutes or 0)
-    likelihood = asked.likelihood or ("bernoulli" if binary else "logistic")
+    likelihood = asked.likelihood or ("bernoulli" if facts.binary else "logistic")
     small = height * width <= (64 if likelihood == "bernoulli" else 32) ** 2
     network = asked.network or ("dense" if channels == 1 and small else "conv")
 
