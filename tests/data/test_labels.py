@@ -73,6 +73,11 @@ def test_missing_and_stray_rows_are_noted(images, tmp_path):
     assert "gone.png" in found.notes[1]
 
 
+def test_a_row_of_units_hides_no_heading(images, tmp_path):
+    text = "file,label,age,note\n,,years,\n001.png,cat,3,old\n002.png,dog,1,\n"
+    assert labelled(images, tmp_path, text).labels.tolist() == ["cat", "dog", "", ""]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -102,6 +107,8 @@ def test_a_name_that_two_folders_share_is_refused(images, tmp_path):
         "digit\n7\n5\n7",
         "My set\nid;Label\n1;7\n2;5\n3;7",
         "0,7.0\n1,5.0\n2,7.0",
+        "label,weight\n-,kg\n7,1.5\n5,2.5\n7,0.5",
+        "```csv\nlabel\n7\n5\n7\n```\n",
     ],
 )
 def test_labels_for_an_array_go_by_row(tmp_path, text):

@@ -121,6 +121,7 @@ def test_mistakes_are_named(saved):
         (lambda: labels(KINDS[:9]), "9 rows of labels for 12 codes"),
         (lambda: labels(saved("kind\n" + "cat\ndog\n" * 7)), "14 rows of labels for 12"),
         (lambda: labels(saved("0\n1\n" * 6 + "0\n")), "13 rows of labels for 12"),
+        (lambda: labels(saved("size\n(a)\n" + "(b)\n(a)\n" * 6)), "13 rows of labels for 12"),
         (lambda: labels(saved(backwards.to_csv())), "out of order"),
         (
             lambda: labels({"id": range(1, 13), "y": KINDS}, Keys([list(map(str, range(12)))])),
@@ -131,8 +132,38 @@ def test_mistakes_are_named(saved):
         (lambda: labels(saved("0\n" + "1\n2\n" * 5 + '""\n1\n')), "may be a heading"),
         (lambda: labels(saved("price\n" + '950\n"1,200"\n' * 6)), "could be thousands"),
         (lambda: read_codes(saved("a,b\n1.5,#REF!\n" + "1.5,2.5\n" * 4)), "holds '#REF!'"),
+        (lambda: read_codes(saved("a,b\n1.5,2\n2.5,3\n#N/A!,4\n3.5,5\n")), "'a' holds '#N/A!'"),
         (lambda: read_codes(saved("\n\n")), "empty"),
         (lambda: read_codes("nowhere.npy"), "no file"),
     ):
         with pytest.raises(es.InputError, match=message):
             read()
+
+
+@pytest.mark.parametrize("units", [",,-,-,-", ",,mm,furlongs,", "[-],(kind),kg,°,m/s"])
+@pytest.mark.parametrize("title", ["", "Survey\n"])
+def test_a_row_of_units_is_neither_data_nor_the_header(saved, title, units):
+    frame = pd.DataFrame({"name": NAMES, "label": KINDS} | dict(zip("pqr", CODES.T, strict=True)))
+    path = saved(title + frame.to_csv(index=False).replace("\n", f"\n{units}\n", 1))
+    codes, columns = read_codes(path), labels(path)
+    np.testing.assert_allclose(codes.values, CODES)
+    assert (codes.headings, codes.keys.names) == (["p", "q", "r"], [NAMES])
+    assert list(columns) == ["label", "p", "q", "r"] and list(columns["label"]) == list(KINDS)
+
+
+@pytest.mark.parametrize(("first", "rest"), [("-", "1.5"), ("(none)", "cat"), ("m", "xl")])
+def test_a_first_value_that_looks_like_a_unit_is_kept(saved, first, rest):
+    assert len(labels(saved(f"size\n{first}\n" + f"{rest}\n" * 11))["size"]) == 12
+
+
+@pytest.mark.parametrize("form", ["```\n{}```", "Here it is:\n\n```csv\n{}```\n\nEnjoy, all!\n"])
+def test_a_markdown_fence_is_taken_off(saved, form):
+    text = form.format(pd.DataFrame(CODES).to_csv(index=False, header=False))
+    np.testing.assert_allclose(read_codes(saved(text)).values, CODES)
+    with pytest.raises(es.InputError, match="several Markdown code blocks"):
+        read_codes(saved(f"{text}\n{text}"))
+
+
+def test_a_stray_word_in_the_first_row_does_not_make_it_the_header(saved):
+    found = labels(saved("label,weight\ncat,#DIV/0!\n" + "cat,1.5\n" * 11))
+    assert list(found["label"]) == ["cat"] * 12

@@ -5,52 +5,47 @@ that name the most images, so titles, blank rows, a header or none, and the orde
 columns make no difference.
 """
 
-import csv
-import io
-import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
+from estimand.data.cells import Rows, must_be_table, split_cells, squared, table_text
+from estimand.data.headers import (
+    LABEL_HEADINGS,
+    MOST_ABOVE,
+    NAME_HEADINGS,
+    rows_above_labels,
+    units_row,
+)
+from estimand.data.names import NameIndex, row_numbers
 from estimand.errors import InputError
 
 SEPARATORS = ",;\t|"
-LABEL_HEADINGS = re.compile(r"(label|class|category|target|y)(s|es)?([ _-]?name)?", re.IGNORECASE)
-NAME_HEADINGS = re.compile(r"(file|image|img|photo)?[ _-]?(name|id|path|file)?", re.IGNORECASE)
-MAX_BYTES = 1 << 30
-Rows = list[list[str]]
 
 
 def labels_by_name(path: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The label of each named image ("" if the table has none), and notes on what did not match."""
     index = NameIndex(names)
     readings = [(rows, column) for rows in _readings(path) for column in range(len(rows[0]))]
-    rows, column = max(readings, key=lambda reading: index.score(*reading))
-    listed = [(row, found) for row in rows if (found := index.find(row[column]))]
+    rows, column = max(readings, key=lambda reading: _fitness_as_names(index, *reading))
+    listed = [(row, at) for row in rows if (at := index.place(row[column], path)) >= 0]
     if not listed:
         raise InputError(
             f"{path} must have a column of file names, such as {names[0]!r}, but none of its cells "
             f"names an image. It begins with {', '.join(rows[0])[:80]!r}."
         )
     first = rows.index(listed[0][0])
-    label_column = _label_column(path, rows[:first], [row for row, _ in listed], {column})
+    above = rows[:first]
+    if units_row(rows[: 4 * MOST_ABOVE], None, gaps=False) == first - 1:
+        above.pop()
+    label_column = _label_column(path, above, [row for row, _ in listed], {column})
     labels: dict[int, str] = {}
-    for row, found in listed:
-        if len(found) > 1:
+    for row, at in listed:
+        if labels.setdefault(at, row[label_column]) != row[label_column]:
             raise InputError(
-                f"{row[column]!r} in {path} could be {names[found[0]]} or {names[found[1]]}. "
-                "Write each name with its folder."
+                f"{path} labels {names[at]} as both {labels[at]!r} and {row[label_column]!r}. "
+                "Keep one row for each image."
             )
-        if labels.setdefault(found[0], row[label_column]) != row[label_column]:
-            raise InputError(
-                f"{path} labels {names[found[0]]} as both {labels[found[0]]!r} and "
-                f"{row[label_column]!r}. Keep one row for each image."
-            )
-    notes = []
-    if missing := [name for position, name in enumerate(names) if position not in labels]:
-        notes.append(f"{len(missing):,} images, such as {missing[0]}, have no row in {path.name}.")
+    notes = index.notes_on_missing(labels, path.name)
     strays = [r[column] for r in rows[first:] if r[label_column] and not index.find(r[column])]
     if strays:
         notes.append(f"{len(strays):,} rows of {path.name}, such as {strays[0]!r}, name no image.")
@@ -60,7 +55,9 @@ def labels_by_name(path: Path, names: Sequence[str]) -> tuple[list[str], list[st
 def labels_in_order(path: Path, count: int) -> list[str]:
     """Labels for images that have no file names: a row for each, in the images' order."""
     rows = max(_readings(path), key=lambda rows: sum(sum(map(bool, row)) > 1 for row in rows))
-    start = _header_length(rows, count)
+    if len(rows) > count and (units := units_row(rows, len(rows) - count, gaps=True)):
+        del rows[units]
+    start = rows_above_labels(rows, count)
     if len(rows) - start != count:
         raise InputError(
             f"{path} holds {len(rows) - start:,} labels, but there are {count:,} images. "
@@ -82,43 +79,25 @@ def labels_in_order(path: Path, count: int) -> list[str]:
     return columns[_label_column(path, rows[:start], body, numbering)]
 
 
-def _header_length(rows: Rows, count: int) -> int:
-    for at, row in enumerate(rows[:20]):
-        known = [cell for cell in row if LABEL_HEADINGS.fullmatch(cell)]
-        if known and (len(rows) != count or len(known[0]) > 1):  # Y may be a class.
-            return at + 1
-    # Any other heading is known as a word above numbers, or as one unrepeated row too many.
-    first, *rest = (row[-1] for row in rows)
-    above_numbers = bool(rest) and all(map(str.isdigit, rest))
-    surplus = len(rows) == count + 1 and first not in rest
-    return int(any(map(str.isalpha, first[:1])) and (above_numbers or surplus))
-
-
-def table_text(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 GiB for a table. Use a .npy file.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    return re.sub(r"\Asep=.\s*\n", "", re.sub(r"\r\n?", "\n", text or ""))
-
-
 def _readings(path: Path) -> list[Rows]:
-    """The table under each separator that it holds: trimmed, squared off, without blank rows."""
-    content = table_text(path)
-    readings = []
-    for separator in [separator for separator in SEPARATORS if separator in content] or ",":
-        cells = csv.reader(
-            io.StringIO(content, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            rows = [[cell.strip() for cell in row] for row in cells]
-        except csv.Error as error:
-            raise InputError(f"{path} is not a table ({error}). Save it as CSV again.") from error
-        if rows := [row for row in rows if any(row)]:
-            width = max(map(len, rows))
-            readings.append([row + [""] * (width - len(row)) for row in rows])
-    if not readings:
+    """The table under each separator that it holds, without blank rows."""
+    text = table_text(path)
+    separators = [separator for separator in SEPARATORS if separator in text] or ","
+    with must_be_table(path):
+        tables = [list(filter(any, squared(split_cells(text, own)))) for own in separators]
+    if not any(tables):
         raise InputError(f"{path} is empty. Give a row of file name and label for each image.")
-    return readings
+    return list(filter(None, tables))
+
+
+def _fitness_as_names(index: NameIndex, rows: Rows, column: int) -> tuple[int, ...]:
+    """Higher for a likelier column of names. Bare numbers may be labels, or row numbers."""
+    cells = [row[column] for row in rows]
+    found = list(filter(index.find, dict.fromkeys(cells)))
+    headings = filter(None, cells[:MOST_ABOVE])
+    headed = bool(found) and any(map(NAME_HEADINGS.fullmatch, headings))
+    counts_up = found in row_numbers(len(found))
+    return sum(not cell.isdigit() for cell in found), headed, len(found), not counts_up, -column
 
 
 def _label_column(path: Path, above: Rows, body: Rows, taken: set[int]) -> int:
@@ -147,46 +126,3 @@ def _refuse_spilled_cells(path: Path, body: Rows, untitled: list[int]) -> None:
             f"The row {spilled[0]} of {path} has more cells than the header. "
             "Put quotes round any cell that holds the separator."
         )
-
-
-class NameIndex:
-    """Finds images by name, with or without folders and suffix, in either case and slash."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.exact = {name: [position] for position, name in enumerate(names)}
-        self.loose: dict[str, list[int]] = {}
-        self.whole: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
-            parts = _normal(name).split("/")
-            self.whole.setdefault("/".join(parts), []).append(position)
-            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
-                stem = re.sub(r"\.\w+$", "", tail)
-                # A spreadsheet takes 0012 for a number, and saves 12.
-                for key in {tail, stem, re.sub(r"^0+(?=\d+$)", "", stem)}:
-                    self.loose.setdefault(key, []).append(position)
-
-    def find(self, cell: str) -> list[int]:
-        """The positions of the images that `cell` could mean."""
-        if found := self.exact.get(cell) or self.loose.get(name := _normal(cell)):
-            return found
-        while "/" in name:  # The table's paths may start further up than the folder given.
-            name = name.partition("/")[2]
-            if found := self.whole.get(name):
-                return found
-        return []
-
-    def score(self, rows: Rows, column: int) -> tuple[int, ...]:
-        """How well a column serves as the names. Bare numbers may be labels, or row numbers."""
-        cells = [row[column] for row in rows]
-        found = list(filter(self.find, dict.fromkeys(cells)))
-        headed = bool(found) and any(map(NAME_HEADINGS.fullmatch, filter(None, cells[:20])))
-        counts_up = found in row_numbers(len(found))
-        return sum(not cell.isdigit() for cell in found), headed, len(found), not counts_up, -column
-
-
-def row_numbers(count: int) -> list[list[str]]:
-    return [[str(first + at) for at in range(count)] for first in (0, 1)]
-
-
-def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")

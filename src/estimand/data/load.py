@@ -22,7 +22,7 @@ from estimand.data.labels import tidy_labels
 from estimand.data.limits import MAX_MEMORY_BYTES
 from estimand.data.pictures import read_pictures
 from estimand.data.preparation import Preparation, Request
-from estimand.data.stacks import Stack, is_idx, open_stack
+from estimand.data.stacks import Stack, is_idx, map_array, open_stack
 from estimand.errors import InputError
 
 ImageSource: TypeAlias = Images | str | os.PathLike[str] | ArrayLike
@@ -133,10 +133,7 @@ def _stacks_of_file(path: Path, file: File) -> list[Stack]:
             raise
         raise InputError(f"{path} holds no images that can be read. Give {SOURCES}.") from error
     if stack.dtype == np.uint8 and file.suffix == ".npy" and path.stat().st_size > MAX_MEMORY_BYTES:
-        try:
-            return [Stack.of(np.load(path, mmap_mode="r"), file.name)]
-        except ValueError as error:
-            raise InputError(f"{path} is not a whole .npy file: {error}.") from error
+        return [Stack.of(map_array(path), file.name)]
     twin = path.with_name(re.sub(r"images(.)idx3", r"labels\1idx1", path.name))
     return [stack, open_stack(File.at(twin))] if twin != path and twin.is_file() else [stack]
 
@@ -194,8 +191,7 @@ def read_labels(
     else:
         path = existing(source, "a CSV, .npy or IDX file of labels")
         if path.suffix.lower() in (".npy", ".gz") or is_idx(File.at(path)):
-            stack = open_stack(File.at(path))
-            values = stack.read() if stack.shape else np.empty(())
+            values = open_stack(File.at(path)).read()
         elif unnamed(names):
             values = labels_in_order(path, len(names))
         else:

@@ -6,13 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand.data.label_tables import NAME_HEADINGS, NameIndex, row_numbers
+from estimand.data.cells import as_number
+from estimand.data.headers import COUNTER_HEADINGS, ID_HEADINGS, NAME_HEADINGS
+from estimand.data.names import NameIndex, row_numbers
 from estimand.errors import InputError
-
-COUNTER_HEADINGS = re.compile(r"|index|idx|row|no\.?|#|unnamed: [\d.]+", re.IGNORECASE)
-ID_HEADINGS = re.compile(
-    r".*([ _-]id|[a-z](?-i:I[dD]))|(sample|item|row)([ _-]?name)?|subject", re.I
-)
 
 
 class Keys(NamedTuple):
@@ -28,7 +25,9 @@ class Keys(NamedTuple):
         distinct = len(np.unique(column))
         if column.dtype.kind == "U":
             files = all(re.search(r"\.[a-zA-Z]{3,4}$", cell) for cell in cells[:20])
-            if distinct > 0.9 * len(column) and "" not in column and (headed or first or files):
+            # Fractions with a stray word among them are a damaged column of numbers.
+            leads = first and not any(as_number(cell) % 1 > 0 for cell in cells[:20])
+            if distinct > 0.9 * len(column) and "" not in column and (headed or leads or files):
                 return self._replace(names=[cells, *self.names])
         elif distinct == len(column) and (column == np.rint(column)).all():
             numbers = [f"{cell:.0f}" for cell in column]
@@ -51,7 +50,9 @@ def matching_rows(own: Keys, other: Keys, role: str) -> tuple[np.ndarray, list[s
         )
     if not pairs or any(list(cells) == list(names) for cells, names in pairs):
         return None
-    cells, names = max(pairs, key=lambda pair: overlap(*pair))
+    indexed = ((cells, NameIndex(names)) for cells, names in pairs)
+    cells, index = max(indexed, key=lambda pair: pair[1].overlap(pair[0]))
+    names = index.names
     # Two ways of counting the same rows, as from 0 and from 1, would match each to its neighbour.
     if (
         len(cells) == len(names)
@@ -63,30 +64,17 @@ def matching_rows(own: Keys, other: Keys, role: str) -> tuple[np.ndarray, list[s
             f"The {role} count their rows from {min(map(int, cells))}, and the rows that they "
             f"describe are counted from {min(map(int, names))}. Delete that column."
         )
-    index, rows = NameIndex(names), np.full(len(names), -1)
+    rows: dict[int, int] = {}
     for row, cell in enumerate(cells):
-        found = index.find(cell)
-        if len(found) > 1 or (found and rows[found[0]] >= 0):
-            raise InputError(
-                f"{cell!r} in the {role} does not pick out one image. Write each name once, with "
-                "its folder."
-            )
-        rows[found] = row
-    if (missing := rows < 0).all():
+        if (at := index.place(cell, f"the {role}")) >= 0 and rows.setdefault(at, row) != row:
+            raise InputError(f"The {role} have two rows for {names[at]}. Keep one for each image.")
+    if not rows:
         raise InputError(
             f"No name in the {role}, such as {cells[0]!r}, is among the images' names, such as "
             f"{names[0]!r}. Use the same names, or delete that column to match the rows in order."
         )
-    note = (
-        f"{missing.sum():,} images, such as {names[int(missing.argmax())]}, have no row of {role}."
-    )
-    return rows, [note] * bool(missing.any())
-
-
-def overlap(cells: Sequence[str], names: Sequence[str]) -> float:
-    """The share of the first few `cells` that are among `names`, each a different one."""
-    index, few = NameIndex(names), cells[:200]
-    return len({cell for cell in few if index.find(cell)}) / len(few)
+    order = np.array([rows.get(at, -1) for at in range(len(names))])
+    return order, index.notes_on_missing(rows, f"the {role}")
 
 
 def _is_count(cells: Sequence[str]) -> bool:

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -41,6 +42,8 @@ class Stack:
         return cls(name, array.shape, array.dtype, lambda: blocks(array), array)
 
     def read(self) -> np.ndarray:
+        if not self.shape:  # A scalar has no blocks, and every caller refuses its shape.
+            return np.empty(())
         return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *self.blocks()])
 
 
@@ -74,6 +77,14 @@ def open_stack(file: File) -> Stack:
             stream.read(1)  # At the end of the stream gzip and zip compare their checksums.
 
     return Stack(file.name, shape, dtype, read_blocks)
+
+
+def map_array(path: Path) -> np.ndarray:
+    """A .npy file, left on the disk."""
+    try:
+        return np.load(path, mmap_mode="r")
+    except ValueError as error:
+        raise InputError(f"{path} is not a whole .npy file: {error}. Save it again.") from error
 
 
 @contextmanager

@@ -10,20 +10,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimand.data.cells import MISSING, NUMBER, THOUSANDS, as_number
 from estimand.data.files import File, list_files
 from estimand.data.folders import words_of
+from estimand.data.headers import COUNTER_HEADINGS, ID_HEADINGS, NAME_HEADINGS, is_label_heading
 from estimand.data.images import Images
-from estimand.data.label_tables import LABEL_HEADINGS, NAME_HEADINGS
 from estimand.data.labels import is_one_hot, tidy_labels
 from estimand.data.load import as_array, existing, unnamed
-from estimand.data.row_keys import COUNTER_HEADINGS, ID_HEADINGS, Keys, matching_rows, overlap
-from estimand.data.spreadsheets import MISSING, NUMBER, THOUSANDS, as_number, read_spreadsheet
+from estimand.data.names import NameIndex
+from estimand.data.row_keys import Keys, matching_rows
+from estimand.data.spreadsheets import read_spreadsheet
 from estimand.data.stacks import Stack, is_idx, open_stack
 from estimand.errors import InputError
 
 TableSource: TypeAlias = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 Columns: TypeAlias = dict[str, np.ndarray]  # Floats with NaN for a gap, or text with "".
 MAX_COLUMNS = 64
+NOT_READ = (".xlsx", ".xls", ".ods", ".pt", ".pkl", ".parquet")
 NOT_KNOWN = {"N/A", "n/a", "#N/A", "nan", "NaN", "<NA>"}  # Among words.
 # In an archive, the first of these words to name an array picks it.
 ARRAY_WORDS = {
@@ -55,7 +58,7 @@ def read_codes(source: TableSource) -> Codes:
         whole = (
             cells.dtype.kind != "U" and usual and not _has_fractions(cells) and np.ptp(cells) != 0
         )
-        if len(heading) > 1 and LABEL_HEADINGS.fullmatch(heading):
+        if is_label_heading(heading):
             labels[heading] = cells
         elif cells.dtype.kind == "U" or (whole and stems[heading] != usual[0][0]):
             _refuse_a_stray_word(heading, cells)
@@ -78,7 +81,7 @@ def read_columns(
         found = _split_up(found, role)
     for heading, cells in list(found.items()):  # Names are known by matching, under any heading.
         distinct = cells.dtype.kind == "U" and len(found) > 1 and len(set(cells)) == len(cells)
-        if distinct and any(overlap(cells.tolist(), names) > 0.5 for names in keys.names):
+        if distinct and any(NameIndex(names).overlap(cells.tolist()) > 0.5 for names in keys.names):
             own = own._replace(names=[found.pop(heading).tolist(), *own.names])
     if not 1 <= len(found) <= MAX_COLUMNS:
         raise InputError(
@@ -130,7 +133,7 @@ def _unguarded(cell: object) -> str:
 
 
 def _has_fractions(cells: np.ndarray) -> bool:
-    return cells.dtype.kind == "f" and bool((np.abs(cells - np.rint(cells)) > 0).any())
+    return cells.dtype.kind == "f" and bool((np.abs(np.modf(cells)[0]) > 0).any())
 
 
 def _refuse_a_stray_word(heading: str, cells: np.ndarray) -> None:
@@ -147,14 +150,7 @@ def _open(
 ) -> tuple[np.ndarray | Columns, Keys, list[str]]:
     if isinstance(source, str | os.PathLike):
         path = existing(source, f"a .npy, .npz or CSV file of {role}")
-        if path.is_dir() or path.suffix.lower() in (
-            ".xlsx",
-            ".xls",
-            ".ods",
-            ".pt",
-            ".pkl",
-            ".parquet",
-        ):
+        if path.is_dir() or path.suffix.lower() in NOT_READ:
             raise InputError(f"The {role} must be a .npy, .npz or CSV file; got {path}. Save one.")
         if path.suffix.lower() in (".npy", ".npz", ".gz") or is_idx(File.at(path)):
             with list_files(path) as files:
@@ -180,8 +176,7 @@ def _choose(stacks: list[Stack], role: str, count: int | None) -> Any:
     for chosen in (stacks, *named, tables, wide if role == "codes" else []):
         fitting = [stack for stack in chosen if stack.shape[:1] == (count,)]
         if len(chosen) == 1 or (len(fitting) == 1 and chosen is not stacks):
-            only = (fitting or chosen)[0]
-            return only.read() if only.shape else np.empty(())
+            return (fitting or chosen)[0].read()
     if columns := [stack for stack in tables if stack.shape == (count,)]:
         return {stack.name.removesuffix(".npy"): stack.read() for stack in columns}
     listed = ", ".join(f"{stack.name} {stack.shape}" for stack in stacks[:8]) or "nothing"

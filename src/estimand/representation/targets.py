@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand.data.label_tables import LABEL_HEADINGS
+from estimand.data.headers import is_label_heading
 from estimand.data.tables import Columns
 from estimand.metrics.latent.information import BINS
 from estimand.metrics.latent.sampling import numbered
@@ -57,7 +57,5 @@ def targets_of(columns: Columns, role: str) -> tuple[list[Target], list[str]]:
             continue
         notes.append(f"The column {name!r} was left out of the {role}s: {reason}.")
     if role == "label":
-        targets.sort(
-            key=lambda target: len(target.name) < 2 or not LABEL_HEADINGS.fullmatch(target.name)
-        )
+        targets.sort(key=lambda target: not is_label_heading(target.name))
     return targets, notes
