@@ -2,7 +2,6 @@
 
 import os
 from importlib.metadata import version
-from pathlib import Path
 
 from estimand.data.load import source_name
 from estimand.data.tables import Columns, TableSource, read_codes, read_columns
@@ -12,6 +11,7 @@ from estimand.metrics.vectors import MAX_WIDTH, finite_numbers
 from estimand.representation.figures import judge_codes
 from estimand.representation.targets import LEAST_ROWS
 from estimand.representation.verdict import in_order
+from estimand.storage.files import report_path
 
 
 def latents(
@@ -35,8 +35,7 @@ def latents(
         InputError: A table cannot be read, or the tables differ in length.
     """
     check_seed(seed)
-    if report is not None and Path(report).expanduser().is_dir():
-        raise InputError(f"The report must be a file, such as codes.html; {report} is a folder.")
+    page = report_path(report)
     found = read_codes(codes)
     shape, notes = found.values.shape, found.notes
     if len(shape) != 2 or shape[0] < LEAST_ROWS or not 1 <= shape[1] <= MAX_WIDTH:
@@ -59,8 +58,8 @@ def latents(
     recipe = {"codes": named, **judged.recipe, "estimand": version("estimand")}
     recipe |= {"code_names": found.headings} if found.headings and "factors" in recipe else {}
     results = Results(in_order(judged), recipe, [*notes, *judged.warnings])
-    if report is not None:
+    if page:
         from estimand.representation.reporting import write_report  # Matplotlib is slow to import.
 
-        write_report(Path(report).expanduser(), results)
+        write_report(page, results)
     return results

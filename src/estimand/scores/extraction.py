@@ -98,10 +98,8 @@ class Extractor:
     def _extract(
         self, network: FeatureNetwork, real: Images, generated: Images, progress: bool
     ) -> tuple[list[np.ndarray], list[str]]:
-        total, channels = (
-            len(real) + len(generated),
-            max(real.pixels.shape[3], generated.pixels.shape[3]),
-        )
+        total = len(real) + len(generated)
+        channels = max(real.pixels.shape[3], generated.pixels.shape[3])
         shapes: list[tuple[int, ...]] = []
 
         def stream(images: Images) -> Iterator[np.ndarray]:

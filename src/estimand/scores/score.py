@@ -1,10 +1,9 @@
 """`score`: how near a set of generated images comes to a set of real ones."""
 
 import os
-from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,8 +17,11 @@ from estimand.scores.extraction import Extractor, Features
 from estimand.scores.figures import closest_pairs, copy_figures, in_order, score_vectors
 from estimand.scores.sets import Vectors, open_set, shaped
 from estimand.scores.verdict import copy_warnings
+from estimand.storage.files import report_path
 
 LEAKED = 0.01
+KINDS = {Images: "images", Vectors: "a two-dimensional array, which is read as features"}
+Kind = TypeVar("Kind", Images, Vectors)
 
 
 def score(
@@ -66,31 +68,28 @@ def score(
         InputError: A set or a setting is wrong, or the weights cannot be had.
     """
     check_seed(seed)
-    if report is not None and Path(report).expanduser().is_dir():
-        raise InputError(f"The report must be a file, such as score.html; {report} is a folder.")
+    page, quick, seed = report_path(report), bool(quick), int(seed)
     extractor = Extractor(features, weights, sha256, resize, cache)
-    with ExitStack() as stack:
-        ours = stack.enter_context(open_set("real", real, Request(size, real_range), labels))
-        theirs = stack.enter_context(open_set("generated", generated, Request(size, value_range)))
-        _check_same_kind(ours, "generated", theirs)
-        copies, pairs, notes = None, None, list[str]()
-        if train is not None:  # First, so that a mistake in it comes before the long wait.
-            copies, pairs, notes = _look_for_copies(ours, theirs, train, real_range)
-        if isinstance(ours, Images) and isinstance(theirs, Images):
+    copies, pairs, notes = None, None, list[str]()
+    pixels: dict[str, np.ndarray] = {}
+    reading: dict[str, Any] = {}
+    with (
+        open_set("real", real, Request(size, real_range), labels) as ours,
+        open_set("generated", generated, Request(size, value_range)) as other,
+    ):
+        if isinstance(ours, Images):
+            theirs = _of_same_kind(ours, "generated", other)
+            if train is not None:  # First, so that a mistake in it comes before the long wait.
+                copies, pairs, notes = _copies_among_images(ours, theirs, train, real_range)
             pixels = {"Generated images": theirs.pixels, "Real images": ours.pixels}
             reading = {"size": np.asarray(size).tolist()} | _ranges(real=ours, generated=theirs)
-            results = score_vectors(*extractor(ours, theirs, progress), bool(quick), int(seed))
+            results = score_vectors(*extractor(ours, theirs, progress), quick, seed)
         else:
-            assert isinstance(ours, Vectors) and isinstance(theirs, Vectors)
-            pixels, reading, results = (
-                {},
-                {},
-                score_vectors(ours, theirs, None, bool(quick), int(seed)),
-            )
+            vectors = _of_same_kind(ours, "generated", other)
+            copies = None if train is None else _copies_among_features(ours, vectors, train)
+            results = score_vectors(ours, vectors, None, quick, seed)
             if any(x is not None for x in (features, weights, size, value_range, real_range)):
-                notes.append(
-                    "The sets are ready-made features: no network, size or range was used."
-                )
+                notes = ["The sets are ready-made features: no network, size or range was used."]
 
     recipe = {"real": source_name(real), "generated": source_name(generated)} | results.recipe
     recipe |= reading | {"estimand": version("estimand")}
@@ -108,10 +107,10 @@ def score(
         recipe,
         [*copy_warnings(figures, results.recipe["generated_count"]), *results.warnings, *notes],
     )
-    if report is not None:
+    if page:
         from estimand.scores.reporting import write_report
 
-        write_report(Path(report).expanduser(), results, pixels, pairs)
+        write_report(page, results, pixels, pairs)
     return results
 
 
@@ -120,39 +119,30 @@ def _ranges(**sets: Images) -> dict[str, str]:
     return {f"{role}_range": str(span) for role, span in spans.items()}
 
 
-def _look_for_copies(
-    real: Images | Vectors,
-    generated: Images | Vectors,
-    source: ImageSource,
-    value_range: tuple[float, float] | None,
-) -> tuple[Copies, np.ndarray | None, list[str]]:
-    """What was found, the closest pairs if they are images, and notes on the training set."""
+def _copies_among_images(
+    real: Images, generated: Images, source: ImageSource, value_range: tuple[float, float] | None
+) -> tuple[Copies, np.ndarray, list[str]]:
+    """What was found, the closest pairs, and notes on the training set."""
     # The training images are read as the generator most likely saw them: in its own shape.
-    like = (
-        replace(generated.preparation, value_range=None) if isinstance(generated, Images) else None
-    )
-    with open_set("training", source, Request(None, value_range, like)) as train:
-        _check_same_kind(real, "training", train)
-        if (
-            isinstance(real, Vectors)
-            and isinstance(generated, Vectors)
-            and isinstance(train, Vectors)
-        ):
-            return copied_features(real.features, generated.features, train.features), None, []
-        assert (
-            isinstance(real, Images) and isinstance(generated, Images) and isinstance(train, Images)
-        )
+    like = replace(generated.preparation, value_range=None)
+    with open_set("training", source, Request(None, value_range, like)) as found:
+        train = _of_same_kind(real, "training", found)
         fresh = shaped(real, generated.pixels.shape[1:]).pixels
         copies = copied_images(fresh, generated.pixels, train.pixels)
         pairs = closest_pairs(copies, generated.pixels, train.pixels)
         return copies, pairs, train.brief_warnings("Training set: ")
 
 
-def _check_same_kind(real: Images | Vectors, role: str, other: Images | Vectors) -> None:
-    if type(real) is not type(other):
-        kinds = ["images", "a two-dimensional array, which is read as features"]
-        first, second = kinds if isinstance(real, Images) else kinds[::-1]
-        raise InputError(
-            f"The real set is {first}, but the {role} set is {second}. Give images for both, or "
-            "features for both. Flattened images need their height and width back."
-        )
+def _copies_among_features(real: Vectors, generated: Vectors, source: ImageSource) -> Copies:
+    with open_set("training", source, Request()) as found:
+        train = _of_same_kind(real, "training", found)
+        return copied_features(real.features, generated.features, train.features)
+
+
+def _of_same_kind(real: Kind, role: str, other: Images | Vectors) -> Kind:
+    if isinstance(other, type(real)):
+        return other
+    raise InputError(
+        f"The real set is {KINDS[type(real)]}, but the {role} set is {KINDS[type(other)]}. Give "
+        "images for both, or features for both. Flattened images need their height and width back."
+    )

@@ -13,7 +13,7 @@ from estimand.data.bundles import labels_beside
 from estimand.data.files import list_files
 from estimand.data.load import LabelSource, open_images, read_labels, source_path
 from estimand.data.preparation import SCALED, Request
-from estimand.data.stacks import Stack, open_stack
+from estimand.data.stacks import Stack, map_array, open_stack
 from estimand.errors import InputError
 from estimand.metrics.vectors import MAX_ROWS, check_shape
 
@@ -96,10 +96,7 @@ def _stored(role: str, path: Path) -> Vectors | None:
         check_shape(role, table.shape)
         if path.suffix.lower() == ".npz" or table.dtype.hasobject:
             return Vectors(table.read(), labels_beside(table, stacks))
-    try:
-        return Vectors(np.load(path, mmap_mode="r"))
-    except ValueError as error:
-        raise InputError(f"{path} is not a whole .npy file: {error}. Save it again.") from error
+    return Vectors(map_array(path))
 
 
 def _only(tables: list[Stack], stacks: list[Stack]) -> Stack:

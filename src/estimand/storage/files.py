@@ -40,6 +40,14 @@ def write_atomically(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def report_path(report: str | os.PathLike[str] | None) -> Path | None:
+    """Where a report is to go. Call it before the work, which a late refusal would waste."""
+    path = None if report is None else Path(report).expanduser()
+    if path and path.is_dir():
+        raise InputError(f"The report must be a file, such as report.html; {report} is a folder.")
+    return path
+
+
 def write_json(path: Path, record: Any) -> None:
     with write_atomically(path) as file:
         file.write(json.dumps(record, indent=2, allow_nan=False).encode() + b"\n")
