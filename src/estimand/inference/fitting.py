@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from numpyro.distributions.constraints import Constraint
 
-from estimand.errors import InputError, UnreliableFitWarning, check_choice, check_whole
+from estimand.errors import InputError, UnreliableFitWarning, check_choice, check_seed
 from estimand.gradients.estimators import Estimator
 from estimand.inference import dense
 from estimand.inference.densities import from_density
@@ -176,4 +176,4 @@ def _check(model: Any, data: Any, family: Any, estimator: Any, seed: int) -> Non
         raise InputError(
             f"estimator must be one of es.estimators, such as Score(); got {estimator!r}."
         )
-    check_whole("seed", seed, 0, 2**63 - 2)
+    check_seed(seed)

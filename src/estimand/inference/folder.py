@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimand.estimate import Results
-from estimand.storage import read_arrays, write_arrays, write_json
+from estimand.storage import read_arrays, write_arrays
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import new_folder
-from estimand.storage.manifests import read_manifest
+from estimand.storage.folders import POSTERIOR_MANIFEST, new_folder
+from estimand.storage.manifests import read_manifest, write_manifest
 from estimand.storage.trees import named_arrays
 
 FORMAT, FORMAT_VERSION = "estimand posterior", 1
-MANIFEST, DRAWS = "posterior.json", "draws.safetensors"
+DRAWS = "draws.safetensors"
 
 
 class Stored(NamedTuple):
@@ -38,14 +38,12 @@ class Stored(NamedTuple):
             write_arrays(
                 folder / DRAWS, {str(at): array for at, array in enumerate(arrays)}, layout
             )
-            write_json(
-                folder / MANIFEST, {"format": FORMAT, "format_version": FORMAT_VERSION, **results}
-            )
+            write_manifest(folder / POSTERIOR_MANIFEST, FORMAT, FORMAT_VERSION, results)
 
     @classmethod
     def read(cls, folder: Path) -> "Stored":
-        record = read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
-        with must_be_whole(folder / MANIFEST):
+        record = read_manifest(folder / POSTERIOR_MANIFEST, FORMAT, FORMAT_VERSION)
+        with must_be_whole(folder / POSTERIOR_MANIFEST):
             for figure in record["figures"].values():
                 figure["value"] = float(figure["value"])
             results = Results.from_json(record)

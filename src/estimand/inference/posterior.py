@@ -1,7 +1,6 @@
 """A fitted posterior, and all that can be done with it."""
 
 import math
-import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -11,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from estimand.errors import InputError, check_whole
+from estimand.errors import InputError, check_seed, check_whole
 from estimand.estimate import Estimate, Results
 from estimand.inference import folder as files
 from estimand.inference.batching import Traced
@@ -19,8 +18,8 @@ from estimand.inference.fits import Draw, Fit, Pool
 from estimand.inference.model import Model, Point
 from estimand.inference.numpyro_models import simulate
 from estimand.inference.precision import as_float64, despite_float32, in_float64
+from estimand.storage.folders import PathLike
 
-PathLike = str | os.PathLike[str]
 Draws = dict[str, np.ndarray]
 ROOM = 1 << 25  # How many values a summary or a saved posterior may take.
 MAX_VALUES = 1 << 30
@@ -132,7 +131,7 @@ class Posterior:
         """Draws of `sites`, or of every latent and deterministic site, on their own scales."""
         sites = self._chosen(sites)
         check_whole("The number of draws", count, 1, max(1, MAX_VALUES // self._size(sites)))
-        check_whole("seed", seed, 0, 2**63 - 1)
+        check_seed(seed)
         with in_float64():
             rng = np.random.default_rng(seed)
             values = self._values(self._draw(count, rng), sites, rng)

@@ -78,9 +78,7 @@ def compare(
                 task, Request(method, policy, demonstration, steps, seed, own)
             )
         if folder:
-            stack.enter_context(
-                folders.sole_writer(folder) if resumed else folders.new_folder(folder)
-            )
+            stack.enter_context(folders.claimed(folder, resumed))
             recipes = {label: to_record(recipe) for label, (recipe, _) in chosen.items()}
             plan = {"methods": recipes, "seeds": list(numbers), "points": points}
             manifests.keep_to_plan(folder / folders.MANIFEST, FORMAT, FORMAT_VERSION, plan)

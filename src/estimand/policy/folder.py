@@ -10,13 +10,12 @@ from estimand.acting.agent import Actor, Agent
 from estimand.acting.networks import Linear, Neural
 from estimand.acting.observations import Choices, Numbers, Parts
 from estimand.acting.primitives import Primitive
-from estimand.errors import InputError
 from estimand.policy.environments import BUILT_IN
 from estimand.policy.loop import History
 from estimand.policy.recipe import Recipe
 from estimand.storage import read_arrays, write_arrays
 from estimand.storage.files import must_be_whole
-from estimand.storage.folders import MANIFEST, WEIGHTS
+from estimand.storage.folders import MANIFEST, WEIGHTS, check_finished
 from estimand.storage.manifests import read_manifest, write_manifest
 from estimand.storage.records import from_record, to_record
 from estimand.storage.trees import named_arrays, with_named_arrays
@@ -45,11 +44,7 @@ def write_weights(folder: Path, actor: Actor, history: History) -> None:
 
 
 def read_weights(folder: Path, agent: Agent) -> tuple[Actor, History]:
-    if not (folder / WEIGHTS).exists():
-        raise InputError(
-            f"{folder} has no {WEIGHTS}, so its training has not finished. If it was interrupted, "
-            "repeat the command with --resume."
-        )
+    check_finished(folder)
     arrays, record = read_arrays(folder / WEIGHTS)
     with must_be_whole(folder / WEIGHTS):
         return with_named_arrays(agent.start(np.random.default_rng(0)), arrays), History(**record)

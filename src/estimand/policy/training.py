@@ -19,7 +19,7 @@ from estimand.policy.task import open_task
 from estimand.policy.trained import Policy
 from estimand.policy.updating import Updater
 from estimand.policy.worlds import open_world
-from estimand.storage.folders import REPORT, WEIGHTS, PathLike, is_resumed, new_folder, sole_writer
+from estimand.storage.folders import REPORT, WEIGHTS, PathLike, claimed, is_resumed
 from estimand.training.progress import progress_bar
 
 
@@ -71,7 +71,7 @@ def train(
             recipe, method = choose_recipe(task, asked)
         world = stack.enter_context(open_world(task, recipe.agent, workers))
         if folder:
-            stack.enter_context(sole_writer(folder) if stored else new_folder(folder))
+            stack.enter_context(claimed(folder, resumed=bool(stored)))
         if folder and not stored:
             files.write_recipe(folder, recipe)
         if folder and (folder / WEIGHTS).exists():

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +13,7 @@ from estimand.storage.files import PARTIAL
 
 PathLike = str | os.PathLike[str]
 LOCK, MANIFEST, METRICS, REPORT = ".lock", "run.json", "metrics.json", "report.html"
+POSTERIOR_MANIFEST = "posterior.json"
 WEIGHTS = "weights.safetensors"  # Written once training is over, so it marks a finished run.
 
 
@@ -28,6 +29,14 @@ def check_vacant(folder: Path) -> None:
         resume = ", or pass --resume to go on with it" if (folder / MANIFEST).exists() else ""
         raise InputError(
             f"{folder} already exists, and is never overwritten. Choose another folder{resume}."
+        )
+
+
+def check_finished(folder: Path) -> None:
+    if not (folder / WEIGHTS).exists():
+        raise InputError(
+            f"{folder} has no {WEIGHTS}, so its training has not finished. If it was interrupted, "
+            "repeat the command with --resume."
         )
 
 
@@ -66,6 +75,11 @@ def sole_writer(folder: Path) -> Iterator[None]:
         for leftover in folder.glob(f".*{PARTIAL}"):
             leftover.unlink()
         yield
+
+
+def claimed(folder: Path, resumed: bool) -> AbstractContextManager[None]:
+    """Hold `folder`, to go on with its work or else to begin there."""
+    return sole_writer(folder) if resumed else new_folder(folder)
 
 
 def plain_name(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from estimand.errors import InputError
 from estimand.estimate import Results
 from estimand.storage.files import must_be_whole, read_json, write_json
-from estimand.storage.folders import MANIFEST, METRICS, check_vacant
+from estimand.storage.folders import MANIFEST, METRICS, POSTERIOR_MANIFEST, check_vacant
 
 
 def library_versions() -> dict[str, str]:
@@ -20,7 +20,7 @@ def library_versions() -> dict[str, str]:
 
 def kind_of(folder: Path) -> str:
     """The format that a folder claims, or else nothing."""
-    if (folder / "posterior.json").exists():
+    if (folder / POSTERIOR_MANIFEST).exists():
         return "estimand posterior"
     record = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     return str(record.get("format")) if isinstance(record, dict) else ""

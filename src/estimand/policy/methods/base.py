@@ -17,6 +17,7 @@ from estimand.policy.task import Task
 from estimand.policy.worlds import World
 
 WHOLE = {"episodes", "lanes", "length", "directions", "kept", "population", "branches", "depth"}
+WHOLE |= {"solver_steps"}
 SHARES = {"discount", "smoothing"}
 
 
@@ -46,7 +47,7 @@ class Part:
         for name, value in self.settings().items():
             if value is None:
                 continue
-            if name in WHOLE or name == "solver_steps":
+            if name in WHOLE:
                 check_whole(name, value, 1, 100_000)
                 continue
             if not (name == "smoothing" and value == 0):
