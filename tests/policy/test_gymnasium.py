@@ -96,6 +96,27 @@ def test_workers_never_change_the_result():
     assert alone.act([0, 0]) in gymnasium.make("MountainCarContinuous-v0").action_space
 
 
+def test_mujoco_warns_on_stderr_and_writes_no_log(tmp_path, monkeypatch, capfd):
+    import mujoco
+
+    class Unstable(Counter):
+        def step(self, action):
+            world = "<mujoco><worldbody><body><joint/><geom size='1'/></body></worldbody></mujoco>"
+            data = mujoco.MjData(model := mujoco.MjModel.from_xml_string(world))
+            data.qvel[:] = np.nan
+            mujoco.mj_step(model, data)
+            return super().step(action)
+
+    monkeypatch.chdir(tmp_path)
+    with open_task(Unstable) as task:
+        agent = Agent(es.policy.Linear(), task.observations, task.actions)
+        with open_world(task, agent, 1) as world:
+            world.scores(agent.start(np.random.default_rng(0)), seeded_key(0), 1)
+    assert not list(tmp_path.iterdir())
+    assert "unstable" in capfd.readouterr().err
+    assert mujoco.get_mju_user_warning() is None
+
+
 def test_a_worker_that_dies_is_reported():
     def make(parent=os.getpid()):  # noqa: B008
         return gymnasium.make("Acrobot-v1") if os.getpid() == parent else os._exit(1)

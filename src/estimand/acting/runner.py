@@ -8,6 +8,7 @@ import numpy as np
 from estimand.acting.agent import Actor, Agent
 from estimand.acting.batch import Batch
 from estimand.acting.lanes import Singles, Vector
+from estimand.acting.mujoco_log import warnings_on_stderr
 
 Seeds = Sequence[tuple[int, int]]  # For each lane, one for the environment and one for the noise.
 NOISE_BLOCK = 128
@@ -40,10 +41,12 @@ class Runner:
     def close(self) -> None:
         self.lanes.close()
 
+    @warnings_on_stderr()
     def _reset(self, seeds: Seeds) -> None:
         self.seen = self.lanes.reset([start for start, _ in seeds])
         self.totals = np.zeros(len(seeds))
 
+    @warnings_on_stderr()
     def _unroll(
         self, actor: Actor, seeds: Seeds, length: int, explore: bool, restart: bool, learning: bool
     ) -> Batch:
