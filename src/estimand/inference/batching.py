@@ -9,12 +9,8 @@ import jax
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
-from estimand.training.compiling import CPU_OPTIONS, in_blocks
+from estimand.training.compiling import DENSITY_OPTIONS, brief, in_blocks
 
-OPTIONS: dict[str, Any] = dict(CPU_OPTIONS)
-if jax.__version_info__ < (0, 11):  # These compile sooner, which matters most in a short fit.
-    OPTIONS |= {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
-    OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"
 BLOCK, BLOCK_WORK = 64, 1 << 26
 
 
@@ -40,7 +36,7 @@ class Traced:
         def transformed(data: Any, *arguments: Any) -> Any:
             return transform(partial(call, data))(*arguments)
 
-        return partial(jax.jit(transformed, compiler_options=OPTIONS), self._data)
+        return partial(brief(transformed, DENSITY_OPTIONS), self._data)
 
     def batched(
         self, transform: Callable[..., Any] = lambda f: f, block: int = BLOCK

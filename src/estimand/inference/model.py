@@ -111,10 +111,12 @@ class Model:
         return self.evaluate(free, self.summed.draw(free, key) if self.summed else given, None)
 
     def _unpacked(self, point: Point, params: Any) -> tuple[dict[str, Any], Point]:
-        free, end = jax.tree.map(jnp.asarray, dict(params)), 0
-        for name, site in self.continuous.items() if FREE in point else ():
-            free[name] = point[FREE][end : end + site.size].reshape(site.shape)
-            end += site.size
+        free = jax.tree.map(jnp.asarray, dict(params))
+        if FREE in point and self.continuous:
+            # The gradient of a slice would be a pad, which `brief` must compile twice.
+            parts = jax.lax.split(point[FREE], [site.size for site in self.continuous.values()])
+            for (name, site), part in zip(self.continuous.items(), parts, strict=True):
+                free[name] = part.reshape(site.shape)
         return free, {name: value for name, value in point.items() if name != FREE}
 
 

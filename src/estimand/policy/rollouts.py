@@ -1,7 +1,7 @@
 """Rollouts in JAX, which compile into the update that uses them."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from jax import Array
 from estimand.acting.agent import Actor, Agent
 from estimand.acting.batch import Batch
 from estimand.policy.task import Task, observe
-from estimand.training.compiling import BRIEF_OPTIONS, seeded_key
+from estimand.training.compiling import BRIEF_OPTIONS, brief, seeded_key
 
 
 class Lane(NamedTuple):
@@ -31,10 +31,10 @@ class Simulated:
         assert task.environment is not None
         self.task, self.agent, self.environment = task, agent, task.environment
 
-        def scores(actor: Actor, key: Array, count: int) -> tuple[Array, Array]:
+        def scores(count: int, actor: Actor, key: Array) -> tuple[Array, Array]:
             return self.episodes(actor, key, count, explore=False).totals()
 
-        self._scores = jax.jit(scores, static_argnums=2, compiler_options=BRIEF_OPTIONS)
+        self._scores = cache(lambda count: brief(partial(scores, count), BRIEF_OPTIONS))
 
     def start(self, lanes: int) -> Lane:
         """Lanes whose episodes have yet to begin."""
@@ -75,7 +75,7 @@ class Simulated:
 
     def scores(self, actor: Actor, key: Array, count: int) -> tuple[Any, Any]:
         """The returns and lengths of episodes without exploring."""
-        return self._scores(actor, key, count)
+        return self._scores(count)(actor, key)
 
     def unroll(
         self, actor: Actor, lane: Lane, noise: Array | None, keys: Array, fresh: Lane | None = None

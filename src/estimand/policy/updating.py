@@ -1,5 +1,6 @@
 """One update of any method: gather, learn, and keep the result only if it is sound and paid for."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from estimand.acting.agent import Actor, Agent
 from estimand.policy.methods.base import Experience, Method
 from estimand.policy.rollouts import Simulated
 from estimand.policy.worlds import World
-from estimand.training.compiling import BRIEF_OPTIONS, CPU_OPTIONS, seeded_key
+from estimand.training.compiling import BRIEF_OPTIONS, CPU_OPTIONS, brief, seeded_key
 
 BRIEF_STEPS = 150_000
 # Each has its own random numbers.
@@ -59,12 +60,11 @@ class Updater:
         self.world, self.method, self.budget = world, method, budget
         self.in_one_loop = method.traceable and isinstance(world, Simulated)
         self._learn = method.learner(world)
-        self._digest_alone = self._digest
-        options = BRIEF_OPTIONS if budget <= BRIEF_STEPS else CPU_OPTIONS
-        if method.traceable:
-            self._digest_alone = jax.jit(self._digest, compiler_options=options)
-        self._one = jax.jit(self._loop, compiler_options=options)
-        self._many = jax.jit(jax.vmap(self._loop, (0, None)), compiler_options=CPU_OPTIONS)
+        jit: Any = partial(jax.jit, compiler_options=CPU_OPTIONS)
+        alone = partial(brief, options=BRIEF_OPTIONS) if budget <= BRIEF_STEPS else jit
+        self._digest_alone = alone(self._digest) if method.traceable else self._digest
+        self._one = alone(self._loop)
+        self._many = jit(jax.vmap(self._loop, (0, None)))
 
     def start(self, seed: int) -> State:
         actor, rng = (
