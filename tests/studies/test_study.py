@@ -114,6 +114,28 @@ def test_going_on_repeats_only_what_is_missing(finished, bars, tmp_path):
     assert again.results["frechet[vae]"] == finished.results["frechet[vae]"]
 
 
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(WorkerLostError(), "its worker died"), (MemoryError(), "it ran out of memory")],
+)
+def test_a_trial_that_is_always_lost_fails_and_the_study_ends(
+    finished, bars, tmp_path, error, cause
+):
+    class Starved(Executor):
+        def submit(self, *_):
+            (future := Future()).set_exception(error)
+            return future
+
+    out = shutil.copytree(finished.path, tmp_path / "out")
+    for path in [*out.glob("trials/vae-rerun-*"), *out.glob("trials/vae-keep-*")]:
+        path.unlink()
+    found = study(bars, "vae,ls-gan", out=out, executor=Starved(), **ASKED)
+    failed = found.trials.query("status == 'failed'")
+    assert failed.attempts.tolist() == [3, 3] and found.ranked == ["ls-gan", "vae"]
+    warning = f"vae-rerun-0 and vae-rerun-1 failed on every try: {cause}"
+    assert warning in str(es.load(out).results.warnings)
+
+
 def test_other_settings_or_images_are_refused(finished, bars, trained):
     before = rows_of(finished.path)
     for images, change, message in (

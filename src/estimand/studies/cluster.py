@@ -1,7 +1,10 @@
 """Trials on a Dask cluster. The scheduler holds on to each until its outcome is on our disk."""
 
+import logging
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
 from typing import Any
 
 from distributed import Client, KilledWorker
@@ -11,6 +14,8 @@ from estimand.processes import WorkerLostError
 from estimand.studies.working import Job, work
 
 CONNECT_SECONDS = 10
+GONE = "The scheduler is gone. Finished trials are kept: repeat the command."
+DASK_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
@@ -27,38 +32,57 @@ class Cluster:
         self.idle: list[str] = []
         self.served: set[str] = set()
         self.running: dict[str, tuple[Any, str]] = {}
+        DASK_LOG.addFilter(self._is_connected)  # Or it logs tracebacks as it tries to reconnect.
 
     def has_room(self) -> bool:
         """It also gives up the jobs whose workers have gone."""
-        if self.client.status != "running":
-            raise InputError("The scheduler is gone. Finished trials are kept: repeat the command.")
-        tasks = self.client.processing()
-        for held, worker in self.running.values():
-            if worker not in tasks:
-                held.cancel(force=True)
+        with self._scheduler():
+            tasks = self.client.processing()
+            for held, worker in self.running.values():
+                if worker not in tasks:
+                    held.cancel(force=True)
         chosen = {worker for _, worker in self.running.values()}
         self.idle = [worker for worker in tasks if not tasks[worker] and worker not in chosen]
         return bool(self.idle)
 
     def under_way(self, job: Job) -> Future[Any] | None:
-        published = self.client.get_dataset(_key(job), default=None)
+        with self._scheduler():
+            published = self.client.get_dataset(_key(job), default=None)
         return published and self._watched(job, *published)
 
     def submit(self, job: Job, data: bytes, insist: bool) -> Future[Any]:
         worker = min(self.idle, key=lambda address: address not in self.served)
         sent = data if insist or worker not in self.served else None
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of a large graph.
+        # Dask warns of a large graph.
+        with self._scheduler(), warnings.catch_warnings(action="ignore", category=UserWarning):
             held = self.client.submit(work, job, sent, pure=False, workers=[worker])
-        self.client.publish_dataset((held, worker), name=_key(job), override=True)
+            self.client.publish_dataset((held, worker), name=_key(job), override=True)
         self.served.add(worker)
         return self._watched(job, held, worker)
 
     def release(self, job: Job, lost: bool) -> None:
-        self.client.unpublish_dataset(_key(job))
+        with self._scheduler():
+            self.client.unpublish_dataset(_key(job))
         del self.running[_key(job)]
 
     def close(self) -> None:
-        self.client.close()
+        try:
+            self.client.close()
+        finally:
+            DASK_LOG.removeFilter(self._is_connected)
+
+    def _is_connected(self, _: object = None) -> bool:
+        return self.client.status == "running"
+
+    @contextmanager
+    def _scheduler(self) -> Iterator[None]:
+        """Around each call that needs it."""
+        if not self._is_connected():
+            raise InputError(GONE)
+        try:
+            yield
+        except OSError as error:
+            raise InputError(GONE) from error
 
     def _watched(self, job: Job, held: Any, worker: str) -> Future[Any]:
         self.running[_key(job)], future = (held, worker), Future[Any]()
@@ -67,8 +91,11 @@ class Cluster:
             try:
                 future.set_result(held.result())
             except BaseException as error:
-                lost = isinstance(error, KilledWorker | CancelledError)
-                future.set_exception(WorkerLostError(str(error)) if lost else error)
+                if not self._is_connected():  # Which must not count against the trial.
+                    future.set_exception(InputError(GONE))
+                else:
+                    lost = isinstance(error, KilledWorker | CancelledError)
+                    future.set_exception(WorkerLostError(str(error)) if lost else error)
 
         held.add_done_callback(pass_on)
         return future

@@ -1,15 +1,15 @@
 """Keeping the workers busy, and putting each outcome on the disk as it comes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from estimand.errors import EstimandError
 from estimand.processes import WorkerLostError
 from estimand.studies import folder as files
-from estimand.studies.plan import Plan, Trial
+from estimand.studies.plan import FAILED, Plan, Trial
 from estimand.studies.pools import Pool
 from estimand.studies.working import Job, Outcome
 
@@ -27,8 +27,8 @@ def drive(
 ) -> None:
     known = files.read_trials(folder)
     running: dict[Future[Any], Job] = {}
-    losses: dict[str, int] = {}
-    listed = 0
+    losses = Counter[str]()
+    tabled = 0
     lacking: set[str] = set()  # The trials whose worker asked for the data.
 
     def waiting() -> Iterator[Trial]:
@@ -49,28 +49,31 @@ def drive(
             record(Outcome(job.trial))  # So that it has the same settings if it must be run again.
             running[pool.submit(job, data, trial.name in lacking)] = job
             lacking.discard(trial.name)
-        if (ended := sum(bool(trial.status) for trial in known.values())) > listed:
+        if (ended := sum(bool(trial.status) for trial in known.values())) > tabled:
             files.write_table(folder, plan, known.values())
-        report(
-            (listed := ended) / plan.jobs,
-            f"{len(running)} running" if running else "waiting for a worker",
-        )
+            tabled = ended
+        report(ended / plan.jobs, f"{len(running)} running" if running else "waiting for a worker")
         # The spare future makes it wait for workers to join, even if nothing is running.
         for future in wait([*running, Future()], timeout=1, return_when=FIRST_COMPLETED).done:
             name = (job := running.pop(future)).trial.name
-            lost = future.cancelled() or isinstance(future.exception(), WorkerLostError)
-            try:
-                if lost:
-                    losses[name] = losses.get(name, 0) + 1
-                elif outcome := future.result():
-                    record(outcome)
-                else:
-                    lacking.add(name)
-            finally:
-                if lost or future.exception() or name in lacking or known[name].status:
-                    pool.release(job, lost)
-            if losses.get(name) == MOST_LOSSES:
-                raise EstimandError(
-                    f"The worker died {MOST_LOSSES} times on {name}, perhaps for want of memory. "
-                    "Finished trials are kept: repeat the command with fewer --workers."
-                )
+            if cause := _cause_of_loss(future):
+                losses[name] += 1
+                if losses[name] == MOST_LOSSES:
+                    record(Outcome(replace(job.trial, status=FAILED, cause=cause)))
+            elif error := future.exception():
+                pool.release(job, lost=False)  # Or the next driver would collect the same error.
+                raise error
+            elif outcome := future.result():
+                record(outcome)
+            else:
+                lacking.add(name)
+            pool.release(job, lost=bool(cause))
+
+
+def _cause_of_loss(future: Future[Any]) -> str | None:
+    """What ended a job, if another try on a new worker might fare better."""
+    if future.cancelled() or isinstance(error := future.exception(), WorkerLostError):
+        return "its worker died, perhaps killed for want of memory"
+    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):  # XLA's name for it.
+        return "it ran out of memory"
+    return None

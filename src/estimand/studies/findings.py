@@ -13,7 +13,7 @@ from estimand.runs.run import Run, load
 from estimand.storage import read_arrays
 from estimand.storage.folders import PathLike
 from estimand.studies import folder as files
-from estimand.studies.plan import DIVERGED, DONE, KEEP, RERUN, SEARCH, Plan, Trial, finished
+from estimand.studies.plan import DIVERGED, DONE, FAILED, KEEP, RERUN, SEARCH, Plan, Trial, finished
 
 UNEVEN_STEPS, FEW_TO_VALIDATE = 1.5, 100
 
@@ -64,7 +64,7 @@ class Study:
     def distances(self, model: str, stage: str) -> np.ndarray:
         """On validation images for the search, and on test images for the reruns.
 
-        A diverged trial counts as a blank image, or as the worst of all trials if that is worse.
+        One that diverged or failed counts as a blank image, or as the worst trial if that is worse.
         """
         name = "validation_frechet" if stage == SEARCH else "test_frechet"
         worst = max(self.reference["blank"], *(x.scores.get(name, 0) for x in self.known.values()))
@@ -79,13 +79,20 @@ class Study:
     def _scored(self, model: str) -> bool:
         return any(trial.status == DONE for trial in finished(self.known, model, RERUN))
 
+    @property
+    def _failed(self) -> dict[str | None, list[str]]:
+        """The names of the trials that failed, by cause."""
+        names: dict[str | None, list[str]] = {}
+        for trial in self.known.values():
+            if trial.status == FAILED:
+                names.setdefault(trial.cause, []).append(trial.name)
+        return names
+
     def best_by_budget(self, model: str) -> tuple[np.ndarray, ...]:
         """For each number of trials: it, the best distance to expect, and an 80% bootstrap band."""
         found = self.distances(model, SEARCH)
         budgets = np.arange(1, len(found) + 1)
-        if (
-            self.plan.sampler != "random"
-        ):  # Its trials depend on each other, so none can be redrawn.
+        if self.plan.sampler != "random":  # Its trials depend on each other: none can be redrawn.
             return budgets, *[np.minimum.accumulate(found)] * 3
         redrawn = np.random.default_rng(0).choice(found, (RESAMPLES, len(found)))
         bests = np.minimum.accumulate(redrawn, axis=1)
@@ -123,6 +130,8 @@ class Study:
     @property
     def verdict(self) -> list[str]:
         if not (models := list(filter(self._scored, self.ranked))):
+            if self._failed:
+                return ["No model finished a rerun, and some trials failed. The warnings say why."]
             return ["No model finished a rerun without diverging. Try lower learning rates."]
         results = self.results
         sentences = [
@@ -146,8 +155,14 @@ class Study:
 
     def _warnings(self) -> list[str]:
         found, models = list(self.reference["notes"]), self.plan.spaces
-        if failed := [model for model in models if model not in self.kept]:
-            found.append(f"For {listed(failed)}, training diverged and left no run to keep.")
+        found += [
+            f"{listed(names)} failed on every try: {cause}. A failed trial counts as a blank "
+            "image. Try a new study with fewer --workers, or with smaller batches or networks."
+            for cause, names in self._failed.items()
+        ]
+        if lacking := [model for model in models if model not in self.kept]:
+            how = "diverged or failed" if self._failed else "diverged"
+            found.append(f"For {listed(lacking)}, training {how} and left no run to keep.")
         reruns = {x: finished(self.known, x, RERUN) for x in models}
         steps = {x: [t.steps or 0 for t in own if t.scores] for x, own in reruns.items()}
         if uneven := [x for x, own in steps.items() if own and max(own) > UNEVEN_STEPS * min(own)]:

@@ -45,10 +45,8 @@ def write_outcome(folder: Path, outcome: Outcome) -> None:
     """The record goes last, since it is what says that the trial has finished."""
     trial, samples, weights, history, files = outcome
     if weights and history:
-        arrays = {f"weights.{name}": array for name, array in weights.items()} | {
-            "samples": samples
-        }
-        write_arrays(_arrays(folder, trial), arrays, asdict(history))
+        arrays = {f"weights.{name}": array for name, array in weights.items()}
+        write_arrays(_arrays(folder, trial), arrays | {"samples": samples}, asdict(history))
     for name, content in sorted((files or {}).items(), key=lambda item: item[0] == WEIGHTS):
         with write_atomically(folder / BEST / trial.model / Path(name).name) as file:
             file.write(content)

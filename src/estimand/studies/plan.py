@@ -2,19 +2,19 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from estimand.errors import InputError, needs_extra
 from estimand.runs.settings import Settings
-from estimand.studies.ranges import Between, Space
+from estimand.studies.ranges import Space
+from estimand.studies.samplers import ask, seeded_tpe
 
 SEARCH, RERUN, KEEP = "search", "rerun", "keep"
-DONE, DIVERGED = "done", "diverged"
+DONE, DIVERGED, FAILED = "done", "diverged", "failed"
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Trial:
         status: None until it has finished.
         scores: By "validation_NAME", and for a rerun by "test_NAME" too.
         total_seconds: With compilation and scoring.
+        cause: Why it failed, if it did.
     """
 
     model: str
@@ -38,6 +39,7 @@ class Trial:
     train_seconds: float = 0.0
     total_seconds: float = 0.0
     attempts: int = 0
+    cause: str | None = None
 
     @property
     def name(self) -> str:
@@ -100,20 +102,15 @@ class Plan:
             return trial
         if self.sampler == "random":
             return replace(trial, settings=self.drawn(trial.model, trial.number))
-        space, past = self.spaces[trial.model], finished(known, trial.model, SEARCH)
-        return replace(trial, settings=_by_optuna(space, past, sampler or self._tpe(trial.number)))
+        past = [(x.settings, x.loss) for x in finished(known, trial.model, SEARCH)]
+        sampler = sampler or seeded_tpe(self.seed, trial.number, self.trials)
+        return replace(trial, settings=ask(sampler, self.spaces[trial.model], past))
 
     def drawn(self, model: str, number: int) -> dict[str, Any]:
         space = self.spaces[model]
         # Every model gets the same luck, which matters when trials are few.
         draws = (np.random.default_rng([self.seed, number, zlib.crc32(x.encode())]) for x in space)
         return {name: space[name].at(rng.random()) for name, rng in zip(space, draws, strict=True)}
-
-    def _tpe(self, number: int) -> Any:
-        from optuna.samplers import TPESampler
-
-        seed = int(np.random.default_rng([self.seed, number]).integers(2**32))
-        return TPESampler(seed=seed, n_startup_trials=min(10, max(2, self.trials // 3)))
 
     @staticmethod
     def _best(known: Mapping[str, Trial], model: str, stage: str, count: int) -> Trial | None:
@@ -125,38 +122,3 @@ class Plan:
 def finished(known: Mapping[str, Trial], model: str, stage: str) -> list[Trial]:
     own = (x for x in known.values() if (x.model, x.stage) == (model, stage) and x.status)
     return sorted(own, key=lambda trial: trial.number)
-
-
-def sampler_name(sampler: Any) -> str:
-    if hasattr(sampler, "sample_independent"):
-        return type(sampler).__name__
-    if (name := str(sampler).lower()) not in ("random", "tpe"):
-        raise InputError(f"sampler must be random, tpe or one of Optuna's; got {sampler!r}.")
-    if name == "tpe":
-        with needs_extra("study", "The sampler tpe"):
-            import optuna  # noqa: F401
-    return name
-
-
-def _by_optuna(space: Space, past: Sequence[Trial], sampler: Any) -> dict[str, Any]:
-    """Its study is made afresh from our own records, so nothing else need be stored."""
-    import optuna
-    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-
-    kinds: Any = {int: IntDistribution, float: FloatDistribution}
-    shapes = {
-        name: kinds[type(x.low)](x.low, x.high, log=x.log)
-        if isinstance(x, Between)
-        else CategoricalDistribution(x.extremes)
-        for name, x in space.items()
-    }
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        search = optuna.create_study(sampler=sampler)
-        for trial in past:
-            told = {"params": trial.settings, "distributions": shapes, "value": trial.loss}
-            search.add_trial(optuna.trial.create_trial(**told))  # type: ignore[arg-type]
-        return search.ask(shapes).params
-    finally:
-        optuna.logging.set_verbosity(verbosity)

@@ -24,9 +24,10 @@ from estimand.studies import folder as files
 from estimand.studies.driving import drive
 from estimand.studies.findings import Study
 from estimand.studies.judge import Judge
-from estimand.studies.plan import KEEP, SEARCH, Plan, Trial, sampler_name
-from estimand.studies.pools import Pool, local_processes, on_executor
+from estimand.studies.plan import KEEP, SEARCH, Plan, Trial
+from estimand.studies.pools import OnExecutor, Pool, local_processes
 from estimand.studies.ranges import RangeSource, read_ranges
+from estimand.studies.samplers import sampler_name
 from estimand.studies.working import SHOWN_SAMPLES, Job
 from estimand.training.progress import progress_bar
 
@@ -120,9 +121,7 @@ def _model_names(models: str | Sequence[str]) -> list[str]:
 
 def _pool(workers: int | None, scheduler: str | None, executor: Executor | None, jobs: int) -> Pool:
     if scheduler is None:
-        return (
-            local_processes(workers, jobs) if executor is None else on_executor(executor, workers)
-        )
+        return local_processes(workers, jobs) if executor is None else OnExecutor(executor, workers)
     if executor is not None or workers is not None:
         raise InputError("A scheduler brings its own workers. Leave workers and executor out.")
     with needs_extra("study", "A Dask cluster"):
