@@ -21,7 +21,7 @@ SAMPLES, SAMPLED_IMAGES = 1000, 2000
 def pythae(train, test, epochs):
     import torch
     from pythae.data.datasets import BaseDataset
-    from pythae.models import LatentModel, VAEConfig
+    from pythae.models import VAE, VAEConfig
     from pythae.trainers import BaseTrainer, BaseTrainerConfig
     from pythae.trainers.training_callbacks import TrainingCallback
 
@@ -33,7 +33,7 @@ def pythae(train, test, epochs):
         def on_epoch_begin(self, training_config, **_):
             dataset.data = (torch.rand_like(grey) < grey).float()
 
-    model = LatentModel(VAEConfig(input_dim=(1, 28, 28), latent_dim=32, reconstruction_loss="bce"))
+    model = VAE(VAEConfig(input_dim=(1, 28, 28), latent_dim=32, reconstruction_loss="bce"))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         config = BaseTrainerConfig(
             output_dir=folder,

@@ -19,6 +19,7 @@ from estimand.models.posteriors import Continuous, Posterior
 from estimand.models.priors import Prior, StandardNormal
 from estimand.networks.architectures import Shape, from_planes, to_planes
 from estimand.networks.chains import ChainDecoder
+from estimand.networks.layers import written_out
 
 BLOCK_VALUES = 1 << 20
 
@@ -90,7 +91,7 @@ class LatentModel(eqx.Module):
             flat
         )
         outputs = outputs.reshape(-1, codes.shape[1], *outputs.shape[-2:])
-        found = smooth(self.likelihood.log_prob)(outputs, to_planes(images)[None])
+        found = smooth(self.likelihood.log_prob)(outputs, written_out(to_planes(images))[None])
         return found.reshape(-1, *codes.shape[:2])
 
     def decode(self, codes: Array, noise_key: Array | None = None) -> Array:

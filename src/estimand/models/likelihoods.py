@@ -15,8 +15,9 @@ import numpy as np
 from jax import Array
 
 from estimand.distributions import softplus
+from estimand.models.levels import LEVEL, log_level_probability
+from estimand.networks.layers import written_out
 
-LEVEL = 1 / 255
 MIN_LOG_SCALE, MAX_LOG_SCALE = math.log(LEVEL / 16), 3.0
 
 
@@ -47,7 +48,7 @@ class Likelihood(eqx.Module):
         """A draw, with its pixel noise."""
 
     def _shifted(self, outputs: Array) -> Array:
-        return outputs + jnp.broadcast_to(self.offset, outputs.shape)
+        return written_out(outputs) + jnp.broadcast_to(self.offset, outputs.shape)
 
 
 class Bernoulli(Likelihood):
@@ -135,7 +136,7 @@ class LogisticMixture(Likelihood):
         for channel, mixture in enumerate(self._mixtures(outputs)):
             value, shift = image[..., channel, :], self._shift(channel, errors)
             terms = [
-                log_weight + _log_level_probability(value, location + shift, log_scale)
+                log_weight + log_level_probability(value, location + shift, log_scale)
                 for log_weight, location, log_scale in mixture
             ]
             total += _log_sum_exp(terms).sum(axis=-1)
@@ -170,7 +171,7 @@ class LogisticMixture(Likelihood):
     def _mixtures(self, outputs: Array) -> list[list[tuple[Array, Array, Array]]]:
         """For each channel, the (log weight, location, log scale) of each component."""
         count, channels = self.components, len(self.coupling)
-        planes = jnp.unstack(self._shifted(outputs), axis=-2)
+        planes = written_out(jnp.unstack(self._shifted(outputs), axis=-2))
         mixtures = []
         for own in (planes[channel::channels] for channel in range(channels)):
             logits = [jnp.zeros_like(own[0]), *own[2 * count :]]
@@ -197,15 +198,3 @@ def _log_sum_exp(terms: list[Array]) -> Array:
     for term in rest:
         total = total + softplus(term - total)
     return total
-
-
-def _log_level_probability(value: Array, location: Array, log_scale: Array) -> Array:
-    """log(sigmoid(upper) - sigmoid(lower)), factored so that nothing cancels in the tails."""
-    width = LEVEL * jnp.exp(-log_scale)
-    upper = ((value - location) / LEVEL + 0.5) * width
-    lowest, highest = value < LEVEL / 2, value > 1 - LEVEL / 2
-    return (
-        jnp.where(highest, 0, -softplus(-upper))
-        + jnp.where(lowest, 0, -softplus(upper - width))
-        + jnp.where(lowest | highest, 0, jnp.log(-jnp.expm1(-width)))
-    )

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from estimand.networks.layers import product, random_weights, zeros
+from estimand.networks.layers import product, random_weights, written_out, zeros
 
 
 class Downsample(eqx.Module):
@@ -79,7 +79,7 @@ def _natively(x: Array, weight: Array, stride: int) -> Array:
 def _by_product(x: Array, weight: Array, stride: int) -> Array:
     count, height, width, _ = x.shape
     height, width, margin = height // stride, width // stride, (stride // 2, stride // 2)
-    padded = jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
+    padded = jnp.pad(written_out(x), ((0, 0), margin, margin, (0, 0)))
     rows = padded.reshape(count, height + 1, stride, width + 1, -1)
     strips = [rows[:, top : top + height, row] for top in (0, 1) for row in range(stride)]
     left, right = jnp.split(product(jnp.concatenate(strips, axis=-1), weight), 2, axis=-1)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
+
+Arrays = TypeVar("Arrays")
 
 
 def random_weights(rng: np.random.Generator, shape: tuple[int, ...], deviation: float) -> Any:
@@ -27,6 +29,14 @@ def is_layer_weight(path: Any) -> bool:
 def product(x: Array, matrix: Array) -> Array:
     """`x @ matrix` as one two-dimensional product, which is the kind that is fast on a CPU."""
     return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], -1)
+
+
+def written_out(arrays: Arrays) -> Arrays:
+    """The same values, computed once and kept in memory, and so too their gradients.
+
+    On a CPU, XLA would fuse a rearrangement into each thing that reads it, and then vectorise none.
+    """
+    return jax.lax.optimization_barrier(arrays) if jax.default_backend() == "cpu" else arrays
 
 
 class Linear(eqx.Module):

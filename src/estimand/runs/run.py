@@ -29,7 +29,8 @@ from estimand.runs.sampling import sample_images
 from estimand.runs.settings import Effort
 from estimand.runs.verdict import verdict
 from estimand.storage import write_arrays
-from estimand.storage.folders import REPORT, WEIGHTS, PathLike, new_folder
+from estimand.storage.files import report_path
+from estimand.storage.folders import REPORT, WEIGHTS, PathLike, check_finished, new_folder
 from estimand.storage.manifests import read_results, write_results
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.history import History
@@ -176,6 +177,7 @@ class Run:
         """
         effort = Effort(nll_samples, nll_images, ais, ais_steps, ais_images)
         check_seed(seed)
+        page = report_path(report)
         chosen, notes, unseen = self.held_out.images, self.manifest.data.notes, True
         if images is not None:
             new = self.prepare(images, labels=labels, value_range=value_range)
@@ -190,8 +192,8 @@ class Run:
         )
         results.recipe["held_out"] = unseen
         results.warnings.extend(notes)
-        if report is not None:
-            self._write_report(Path(report).expanduser(), chosen, results)
+        if page:
+            self._write_report(page, chosen, results)
         return results
 
     def compress(
@@ -257,11 +259,7 @@ def load(folder: PathLike, *, encoder: Any = None, decoder: Any = None) -> Run:
     """Reopen a run. One that was trained with your own networks needs them again, untrained."""
     folder = Path(folder).expanduser()
     manifest = Manifest.read(folder)
-    if not (folder / WEIGHTS).exists():
-        raise InputError(
-            f"{folder} has no {WEIGHTS}, so its training has not finished. If it was "
-            "interrupted, repeat the train command with --resume."
-        )
+    check_finished(folder)
     pixels = np.zeros((1, *manifest.preparation.shape), np.uint8)
     blank = family_of(manifest.recipe.model).build(manifest.recipe, pixels, Own(encoder, decoder))
     arrays, history = files.read_weights(folder)

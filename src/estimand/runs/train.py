@@ -28,7 +28,7 @@ from estimand.runs.recipe import Facts
 from estimand.runs.resuming import check_same_run
 from estimand.runs.run import Run, load
 from estimand.runs.settings import Effort, Settings
-from estimand.storage.folders import REPORT, WEIGHTS, PathLike, is_resumed, new_folder, sole_writer
+from estimand.storage.folders import REPORT, WEIGHTS, PathLike, claimed, is_resumed
 from estimand.storage.manifests import library_versions
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
@@ -136,7 +136,7 @@ def train(
     def claim() -> Run | None:
         """The finished run, if the folder holds one."""
         if folder:
-            stack.enter_context(sole_writer(folder) if stored else new_folder(folder))
+            stack.enter_context(claimed(folder, resumed=bool(stored)))
         if folder and not stored:
             manifest.write(folder)
         finished = folder and (folder / WEIGHTS).exists()

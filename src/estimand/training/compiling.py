@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import cache, wraps
 from operator import itemgetter
 from typing import Any
 
@@ -29,6 +29,12 @@ if _HAS_OLDER:
 _SCALAR: dict[str, Any] = {"xla_cpu_prefer_vector_width": 64}
 _PAD = re.compile(r"\[([\d,]+)\]\S* pad\(.*padding=([\d_x-]+)")
 _SHORT_ROW = 14  # Such a row is unrolled, and needs no mask.
+
+
+def image_options() -> dict[str, Any]:
+    """For programs with `layers.written_out`, which JAX 0.10 would drop before it could matter."""
+    dropped = _HAS_OLDER and jax.default_backend() == "cpu"
+    return CPU_OPTIONS | ({"xla_disable_hlo_passes": "cse_barrier_expander"} if dropped else {})
 
 
 def brief(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
@@ -71,7 +77,6 @@ def _pads_with_masks(text: str) -> bool:
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` with our options, taking every argument that is not an array as static."""
 
-    @partial(jax.jit, static_argnums=(1, 2), compiler_options=CPU_OPTIONS)
     def flat(arrays: list[Any], others: tuple[Any, ...], structure: Any) -> Any:
         leaves = [
             other if array is None else array for array, other in zip(arrays, others, strict=True)
@@ -80,11 +85,14 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         with jax.default_matmul_precision(None if jax.default_backend() == "cpu" else "highest"):
             return function(*structure.unflatten(leaves))
 
+    # Not yet: asking for the backend at import would start it.
+    jitted = cache(lambda: jax.jit(flat, static_argnums=(1, 2), compiler_options=image_options()))
+
     @wraps(function)
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         arrays, others = eqx.partition(leaves, eqx.is_array)
-        return flat(arrays, tuple(others), structure)
+        return jitted()(arrays, tuple(others), structure)
 
     return call
 

@@ -20,7 +20,7 @@ from estimand.storage import read_arrays, write_arrays
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget, Pace, plan_steps
-from estimand.training.compiling import CPU_OPTIONS, seeded_key
+from estimand.training.compiling import image_options, seeded_key
 from estimand.training.descent import Clock, Figures
 from estimand.training.devices import at_hand, everywhere, from_leader, shared_out
 from estimand.training.history import History
@@ -165,7 +165,7 @@ def compile_steps(step: Step) -> Callable[..., Any]:
         log = jax.tree.map(lambda figure: jnp.zeros(len(plan) - 1, figure.dtype), figures)
         return shared_out(jax.lax.fori_loop(jnp.int32(0), count, body, (state, log)), None)
 
-    compiled = jax.jit(run, donate_argnums=1, compiler_options=CPU_OPTIONS)
+    compiled = jax.jit(run, donate_argnums=1, compiler_options=image_options())
     return partial(compiled, step if isinstance(step, Partial) else Partial(step))
 
 
