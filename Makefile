@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
 
-.PHONY: demo test test-all manual lint wheel peers bench
+.PHONY: demo test test-all manual lint wheel peers bench bench-all
 
 demo: $(UV)
 	$(RUN) --no-dev estimand train demo
@@ -32,14 +32,17 @@ wheel: $(UV)
 peers: $(UV)
 	$(RUN) --group peers pytest tests/peers
 
-# MNIST and FASHION each hold the four IDX files. It takes about nine hours.
+# Every command beside its peer. It needs no data, downloads DINOv2, and takes half an hour.
 bench: $(UV)
-	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" -a -e "$(DSPRITES)" || { echo "Usage: make bench MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images DSPRITES=file"; exit 2; }
+	$(RUN) --group peers python benchmarks/whole_jobs.py
+
+# The rest of docs/benchmarks.md. MNIST and FASHION each hold four IDX files. It takes nine hours.
+bench-all: $(UV)
+	@test -d "$(MNIST)" -a -d "$(FASHION)" -a -d "$(POSTERIORDB)" -a -e "$(CIFAR)" -a -e "$(CIFAR_JPEG)" -a -e "$(DSPRITES)" || { echo "Usage: make bench-all MNIST=folder FASHION=folder POSTERIORDB=folder CIFAR=images CIFAR_JPEG=images DSPRITES=file"; exit 2; }
 	$(RUN) --group peers python benchmarks/training_step.py
 	$(RUN) --group peers python benchmarks/time_to_quality.py "$(MNIST)" "$(FASHION)"
 	$(RUN) python benchmarks/mnist_likelihood.py "$(MNIST)"
 	$(RUN) python benchmarks/priors.py "$(MNIST)" "$(FASHION)"
-	$(RUN) python benchmarks/footprint.py
 	$(RUN) --group peers python benchmarks/gradient_peers.py "$(MNIST)"
 	$(RUN) python benchmarks/gradient_overhead.py "$(MNIST)"
 	$(RUN) python benchmarks/discrete_vaes.py "$(MNIST)"

@@ -16,7 +16,7 @@ from common import describe_machine, header, in_fresh_process, row
 
 import estimand as es
 from estimand.models.objectives import Bound
-from estimand.runs.vae.estimators import code_estimator
+from estimand.runs.estimators import code_estimator
 
 MINUTES = 0.5
 SHARED = ["leave-one-out", "nvil", "score", "rebar", "relax", "vimco"]

@@ -16,48 +16,17 @@ import estimand as es
 COUNT = 1000
 
 
-def torch_dcgan(path, minutes):
-    """Radford et al.'s: 64 base channels, 100 latents, Adam at 0.0002 and 0.5, batches of 128."""
+def dcgan(path, minutes):
     import torch
-    from torch import nn
-    from torch.nn.functional import softplus
+    from torch_dcgan import train_dcgan
 
     images = es.load_images(path)
-    data = torch.from_numpy(images.pixels[images.split == "train"]).permute(0, 3, 1, 2)
-    started = time.monotonic()
-    torch.manual_seed(0)
-
-    def up(*sizes):
-        return nn.ConvTranspose2d(*sizes, bias=False), nn.BatchNorm2d(sizes[1]), nn.ReLU(True)
-
-    def down(*sizes):
-        return nn.Conv2d(*sizes, bias=False), nn.BatchNorm2d(sizes[1]), nn.LeakyReLU(0.2, True)
-
-    generator = nn.Sequential(
-        *up(100, 256, 4, 1, 0), *up(256, 128, 3, 2, 1), *up(128, 64, 4, 2, 1),
-        nn.ConvTranspose2d(64, 1, 4, 2, 1, bias=False), nn.Tanh(),
-    )  # fmt: skip
-    critic = nn.Sequential(
-        nn.Conv2d(1, 64, 4, 2, 1, bias=False), nn.LeakyReLU(0.2, True),
-        *down(64, 128, 4, 2, 1), *down(128, 256, 3, 2, 1), nn.Conv2d(256, 1, 4, bias=False),
-    )  # fmt: skip
-    for layer in (*generator, *critic):
-        if hasattr(layer, "weight"):
-            nn.init.normal_(layer.weight, float(isinstance(layer, nn.BatchNorm2d)), 0.02)
-    adams = [torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999)) for net in (critic, generator)]
-
-    def descend(adam, loss):
-        adam.zero_grad()
-        loss.mean().backward()
-        adam.step()
-
-    while time.monotonic() - started < 60 * minutes:
-        real = data[torch.randint(len(data), (128,))] / 127.5 - 1
-        fake = generator(torch.randn(128, 100, 1, 1))
-        descend(adams[0], softplus(-critic(real)) + softplus(critic(fake.detach())))
-        descend(adams[1], softplus(-critic(fake)))
+    end = time.monotonic() + 60 * minutes
+    generator = train_dcgan(
+        images.pixels[images.split == "train"], lambda _: time.monotonic() < end
+    )
     with torch.inference_mode():
-        samples = generator.eval()(torch.randn(COUNT, 100, 1, 1)).permute(0, 2, 3, 1).numpy()
+        samples = generator(torch.randn(COUNT, 100, 1, 1)).permute(0, 2, 3, 1).numpy()
     return np.round(127.5 * (samples + 1)).astype(np.uint8), ""
 
 
@@ -80,9 +49,7 @@ if __name__ == "__main__":
     for entry in sys.argv[3:]:
         model, _, own = entry.partition(":")
         minutes = float(own or sys.argv[2])
-        job = (
-            (torch_dcgan, path, minutes) if model == "torch-dcgan" else (ours, path, minutes, model)
-        )
+        job = (dcgan, path, minutes) if model == "torch-dcgan" else (ours, path, minutes, model)
         samples, bits = in_fresh_process(*job)
         dino, local = (es.score(real, samples, features=f, progress=False) for f in (None, "local"))
         figures = (dino[name].digits for name in ("frechet", "kernel", "recall"))

@@ -51,20 +51,26 @@ def ours(name, steps, seed):
     return time.perf_counter() - started, mean_return(name, policy.act)
 
 
-def peer(name, steps, seed):
+def tuned_trpo(name, steps, seed):
     import torch
     from sb3_contrib import TRPO
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import VecNormalize
 
     torch.set_num_threads(1)  # The faster setting for networks this small.
-    settings, started = dict(TUNED.get(name, MUJOCO)), time.perf_counter()
-    environments, scaled = make_vec_env(name, 2, seed), lambda observation: observation
+    settings, environments = dict(TUNED.get(name, MUJOCO)), make_vec_env(name, 2, seed)
     if settings.pop("normalize", False):
         environments = VecNormalize(environments, gamma=settings.get("gamma", 0.99))
-        scaled = environments.normalize_obs
-    model = TRPO("MlpPolicy", environments, seed=seed, **settings).learn(steps)
-    seconds = time.perf_counter() - started
+    return TRPO("MlpPolicy", environments, seed=seed, **settings).learn(steps)
+
+
+def peer(name, steps, seed):
+    import sb3_contrib  # noqa: F401  So that its import is not timed.
+
+    started = time.perf_counter()
+    model = tuned_trpo(name, steps, seed)
+    seconds, scales = time.perf_counter() - started, model.get_vec_normalize_env()
+    scaled = scales.normalize_obs if scales else lambda observation: observation
     return seconds, mean_return(name, lambda seen: model.predict(scaled(seen), None, None, True)[0])
 
 

@@ -131,3 +131,50 @@ def test_what_claims_to_be_enormous_is_refused_within_a_gigabyte(archive, name, 
     )
     assert done.returncode == 2 and done.stderr.startswith("Error: ")
     assert "Out of memory" not in done.stderr
+
+
+STORED = TESTS / "runs/stored/version-4-factors"
+INTO_LOCKED = {name: [*words, "--out", "locked/out"] for name, words in WRITERS.items()} | {
+    "sample": ["sample", STORED, "--out", "locked/a.npy"],
+    "latents": ["latents", "codes.npy", "--report", "locked/a.html"],
+    "score": [
+        "score",
+        "--real",
+        "codes.npy",
+        "--generated",
+        "codes.npy",
+        "--report",
+        "locked/a.html",
+    ],
+}
+
+
+def bound_by_permissions(*words, cwd, **variables):
+    """As any user but root would run it."""
+    lowered = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    if lowered and subprocess.run(" ".join([*lowered, "true"]), shell=True).returncode:
+        pytest.skip("Root cannot give up its right to write everywhere.")
+    command = [*lowered, sys.executable, "-m", "estimand", *map(str, words)]
+    return subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, env=os.environ | variables
+    )
+
+
+@pytest.mark.parametrize("command", INTO_LOCKED)
+def test_a_read_only_output(bars, rng, tmp_path, command):
+    np.save(tmp_path / "bars.npy", bars.pixels)
+    np.save(tmp_path / "codes.npy", rng.normal(size=(60, 3)))
+    (tmp_path / "locked").mkdir(0o555)
+    done = bound_by_permissions(*INTO_LOCKED[command], cwd=tmp_path)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert "Permission denied" in done.stderr and "locked" in done.stderr
+
+
+def test_a_read_only_run_and_cache_can_still_be_used(tmp_path):
+    for path in [run := shutil.copytree(STORED, tmp_path / "run"), *run.iterdir()]:
+        path.chmod(0o555)
+    done = bound_by_permissions(
+        "sample", run, "--out", "a.npy", cwd=tmp_path, ESTIMAND_CACHE=str(run)
+    )
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), es.load(STORED).sample(64))

@@ -15,10 +15,10 @@ from estimand.compression.tables import Tables
 from estimand.networks.architectures import to_planes
 from estimand.runs.family import Own
 from estimand.runs.recipe import Facts
+from estimand.runs.scoring import score_images
 from estimand.runs.settings import Settings
 from estimand.runs.vae.building import build_vae
 from estimand.runs.vae.recipe import choose_recipe
-from estimand.runs.vae.scoring import score_images
 
 KINDS = {
     "dense, two logistics": ((5, 4, 1), {}),

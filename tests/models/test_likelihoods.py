@@ -4,12 +4,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from estimand.models.likelihoods import Bernoulli, Gaussian, LogisticMixture
+from estimand.models.levels import log_level_probability
+from estimand.models.likelihoods import (
+    MAX_LOG_SCALE,
+    MIN_LOG_SCALE,
+    Bernoulli,
+    Gaussian,
+    LogisticMixture,
+)
 from estimand.models.priors import GaussianMixture, StandardNormal
 
 LEVELS = np.arange(256, dtype=np.float32) / 255
@@ -115,3 +122,30 @@ def test_the_priors_match_scipy_and_draw_from_themselves(rng, agrees):
     drawn = np.asarray(mixture.sample(jax.random.key(0), 50_000))
     assert agrees(drawn, weights @ mixture.means)
     assert agrees(drawn**2, weights @ (mixture.means**2 + np.exp(2 * mixture.log_scales)))
+
+
+@given(st.integers(0, 255), st.floats(-0.5, 1.5), st.floats(MIN_LOG_SCALE, MAX_LOG_SCALE))
+@example(51, 0.2 + 0.5 / 255, -3.0)  # On an edge, where the formula changes sides.
+def test_a_levels_log_chance_and_two_derivatives_match_the_plain_formula(level, location, scale):
+    def plain(at):
+        edges = ((level + jnp.array([-0.5, 0.5])) / 255 - at[0]) * jnp.exp(-at[1])
+        tails = jax.nn.log_sigmoid(edges * jnp.array([-1, 1]))
+        between = tails.sum() + jnp.log(-jnp.expm1(edges[0] - edges[1]))
+        return {0: tails[1], 255: tails[0]}.get(level, between)
+
+    found = level_and_derivatives(np.float32(level / 255), at := np.float32([location, scale]))
+    with jax.enable_x64():
+        at = np.float64(at)
+        expected = plain(at), jax.jacfwd(plain)(at), jax.jacfwd(jax.jacfwd(plain))(at)
+    for order, (own, truth) in enumerate(zip(found, map(np.asarray, expected), strict=True)):
+        units = np.float64([np.exp(scale), 1])  # A location counts in scales.
+        units = [1, units, np.outer(units, units)][order]
+        np.testing.assert_allclose(own * units, truth * units, rtol=2e-3, atol=2e-3)
+
+
+@jax.jit
+def level_and_derivatives(value, at):
+    def own(at):
+        return log_level_probability(value, at[0], at[1])
+
+    return own(at), jax.grad(own)(at), jax.hessian(own)(at)

@@ -12,14 +12,14 @@ from estimand.gradients.planning import make_plan
 from estimand.gradients.survey import survey
 from estimand.metrics.codes import active_units
 from estimand.models.objectives import Bound
+from estimand.runs.estimators import code_estimator
 from estimand.runs.family import Own
 from estimand.runs.recipe import Facts
+from estimand.runs.scoring import score_images
 from estimand.runs.settings import BINARY_ONLY, DISCRETE, ESTIMATORS, Settings
 from estimand.runs.vae.building import build_vae
-from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.learning import vae_learner
 from estimand.runs.vae.recipe import choose_recipe
-from estimand.runs.vae.scoring import score_images
 from estimand.training.descent import Clock
 
 KEY = jax.random.key(0)

@@ -10,6 +10,7 @@ import estimand as es
 from estimand.models.games import GAMES, PENALTIES
 from estimand.models.gan import Contest
 from estimand.networks.spectral import first_directions, spectrally_normalised
+from estimand.runs.estimators import NAMED
 from estimand.runs.family import Own
 from estimand.runs.gan import judging
 from estimand.runs.gan.building import build_critic, build_gan
@@ -17,7 +18,6 @@ from estimand.runs.gan.learning import gan_learner
 from estimand.runs.gan.recipe import choose_recipe
 from estimand.runs.recipe import Facts
 from estimand.runs.settings import MODELS, PIXEL_ESTIMATORS, Settings
-from estimand.runs.vae.estimators import NAMED
 from estimand.training.descent import Clock
 from estimand.training.history import History
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 import estimand as es
 from estimand.data.images import content_hashes
-from estimand.runs.vae.scoring import score_images
+from estimand.runs.scoring import score_images
 
 
 def test_the_model_learns_the_bars(trained, bars):

@@ -7,7 +7,7 @@ import estimand as es
 from estimand.models.priors import StandardNormal
 from estimand.models.regularisers import discrepancy
 from estimand.models.structured_priors import Layered
-from estimand.runs.vae.scoring import score_images
+from estimand.runs.scoring import score_images
 
 QUICK = {"evaluate": False, "progress": False}
 

@@ -16,6 +16,7 @@ from estimand.runs.family import Own
 from estimand.runs.recipe import Facts
 from estimand.runs.settings import Settings
 from estimand.storage.trees import named_arrays
+from estimand.training import compiling
 from estimand.training.loop import compile_steps
 
 SCRIPT = """
@@ -62,7 +63,8 @@ def found_by(folder, model, devices=1, processes=1):
 
 
 @pytest.mark.parametrize("model", ["vae", pytest.param("dcgan", marks=pytest.mark.slow)])
-def test_two_devices_match_one(model, bars, tmp_path):
+def test_two_devices_match_one(model, bars, tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "_on_one_cpu", lambda: False)  # For the same random numbers.
     np.save(tmp_path / "bars.npy", bars.pixels)
     run = es.train(bars.pixels, model, epochs=0.3, batch_size=32, evaluate=False, progress=False)
     expected = named_arrays(run.model) | {"features": bars.pixels[:7, 0, :5, 0], "devices": 2}

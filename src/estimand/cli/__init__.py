@@ -1,5 +1,7 @@
 """The command line: a thin module for each command, which parses, calls the library and prints."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -51,6 +53,9 @@ for order, command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 2 for the user's mistake, 1 for training that diverged, and 130 for Ctrl-C."""
+    # Imports leave a million lasting objects. Scanning them again and again takes half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         if command in COMMANDS:

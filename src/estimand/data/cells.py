@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from bs4 import UnicodeDammit
-
 from estimand.errors import InputError
 
 Rows: TypeAlias = list[list[str]]
@@ -26,6 +24,8 @@ def table_text(path: Path) -> str:
     """Without Excel's line that names the separator, or a Markdown fence round the table."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 GiB for a table. Use a .npy file.")
+    from bs4 import UnicodeDammit  # Slow to import.
+
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     text = re.sub(r"\r\n?", "\n", text or "")
     parts = FENCE.split(text) if "```" in text else [text]

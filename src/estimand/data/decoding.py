@@ -77,7 +77,8 @@ def decode(image: Image.Image, side: int) -> Image.Image:
     if min(image.size) >= 8 * side:
         image.draft(None, (4 * side, 4 * side))
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
+    if image.info or image.format != "PNG":  # Looking would add a fifth to a tiny file's time.
+        ImageOps.exif_transpose(image, in_place=True)
     return image
 
 

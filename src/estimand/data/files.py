@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from bs4 import UnicodeDammit
-
 from estimand.data.limits import MAX_ARCHIVE_BYTES, check_amount
 from estimand.errors import InputError
 
@@ -100,6 +98,8 @@ def _members(archive: zipfile.ZipFile) -> Iterator[File]:
     for member in members:
         name = member.filename
         if not (name.isascii() or member.flag_bits & MARKED_UTF8):  # As macOS writes its names.
+            from bs4 import UnicodeDammit  # Slow to import.
+
             name = UnicodeDammit(name.encode("cp437"), ["utf-8", "cp437"]).unicode_markup or name
         name = name.replace("\\", "/").removeprefix("./")
         if any(map(_hidden, name.split("/"))):

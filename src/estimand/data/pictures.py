@@ -14,12 +14,13 @@ from estimand.data.files import File
 from estimand.data.folders import read_folder_names
 from estimand.data.images import Images, Original, blocks, content_hashes
 from estimand.data.limits import allocate, check_image_size
-from estimand.data.preparation import Preparation, Request
+from estimand.data.preparation import NATURAL_SIZE, Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
 from estimand.errors import InputError
 from estimand.parallel import in_threads
 
 SMALL_PICTURE = 128 * 128
+KEPT_BYTES = 1 << 28
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class _Survey:
     deep: list[tuple[np.dtype, float, float]] = field(default_factory=list)
     damage: str | None = None
     digest: int | None = None  # Of the file, if it is scaled.
+    pixels: np.ndarray | None = None  # Of a tiny file, which costs more to open than to decode.
 
     @property
     def names(self) -> list[str]:
@@ -45,13 +47,15 @@ def read_pictures(files: Sequence[File], request: Request) -> Images | None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
         # A survey reads only headers, which is Python's work, unless the images are deep.
-        deep = len(files) > 1 and _survey(files[len(files) // 2]).deep
-        found = in_threads(_survey, files, None if deep else 1)
+        deep = len(files) > 1 and _survey(0, files[len(files) // 2]).deep
+        room = KEPT_BYTES // max(1, len(files))
+        found = in_threads(partial(_survey, room), files, None if deep else 1)
         surveys = [survey for survey in found if survey.shapes or survey.damage]
         return _assemble(surveys, request) if surveys else None
 
 
-def _survey(file: File) -> _Survey:
+def _survey(room: int, file: File) -> _Survey:
+    """It keeps the pixels of a plain picture, if they take at most `room` bytes."""
     survey = _Survey(file)
     try:
         with decoding.open_picture(file) as image:
@@ -62,12 +66,21 @@ def _survey(file: File) -> _Survey:
                 if decoding.is_deep(image):
                     values, _ = decoding.decode_deep(image, file)
                     survey.deep.append((values.dtype, *extremes(file.name, values)))
+            if not survey.deep and _is_plain(image, room):
+                survey.pixels = np.atleast_3d(np.asarray(decoding.decode(image, NATURAL_SIZE)))
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise nearly every type on a damaged file.
         if survey.shapes or file.suffix in decoding.picture_suffixes():
             survey.damage = _reason(error)
     return survey
+
+
+def _is_plain(image: Image.Image, room: int) -> bool:
+    """Whether it is likely to be used just as it is."""
+    if image.format == "TIFF" or image.mode not in ("L", "RGB") or "transparency" in image.info:
+        return False
+    return max(image.size) <= NATURAL_SIZE and image.width * image.height * len(image.mode) <= room
 
 
 def _reason(error: Exception) -> str:
@@ -151,6 +164,10 @@ def _deep_range(surveys: list[_Survey], request: Request) -> ValueRange | None:
 
 
 def _decode(survey: _Survey, preparation: Preparation, out: np.ndarray) -> None:
+    kept, survey.pixels = survey.pixels, None
+    if kept is not None and kept.shape == preparation.shape:
+        out[0] = kept
+        return
     try:
         if any(shape != preparation.shape[:2] for shape in survey.shapes):
             survey.digest = survey.file.digest()

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
-from estimand.training.compiling import DENSITY_OPTIONS, brief, in_blocks
+from estimand.training.brief import DENSITY_OPTIONS, brief
+from estimand.training.compiling import in_blocks
 
 BLOCK, BLOCK_WORK = 64, 1 << 26
 

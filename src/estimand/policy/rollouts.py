@@ -13,7 +13,8 @@ from jax import Array
 from estimand.acting.agent import Actor, Agent
 from estimand.acting.batch import Batch
 from estimand.policy.task import Task, observe
-from estimand.training.compiling import BRIEF_OPTIONS, brief, seeded_key
+from estimand.training.brief import BRIEF_OPTIONS, brief
+from estimand.training.compiling import seeded_key
 
 
 class Lane(NamedTuple):

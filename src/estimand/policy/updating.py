@@ -13,7 +13,8 @@ from estimand.acting.agent import Actor, Agent
 from estimand.policy.methods.base import Experience, Method
 from estimand.policy.rollouts import Simulated
 from estimand.policy.worlds import World
-from estimand.training.compiling import BRIEF_OPTIONS, CPU_OPTIONS, brief, seeded_key
+from estimand.training.brief import BRIEF_OPTIONS, brief
+from estimand.training.compiling import CPU_OPTIONS, seeded_key
 
 BRIEF_STEPS = 150_000
 # Each has its own random numbers.

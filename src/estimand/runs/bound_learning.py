@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from estimand.models.objectives import Bound, Inversion
-from estimand.training.compiling import compiled, seeded_key
+from estimand.training.compiling import compiled, noise_key
 from estimand.training.descent import Descent, Figures
 from estimand.training.loop import Learner
 
@@ -46,7 +46,7 @@ def bound_learner(
 
     def validate(weights: Any) -> dict[str, float]:
         # The same noise each time, so that two validations differ by their weights alone.
-        figures = validation_figures(weights, seeded_key(seed, 1), validation)
+        figures = validation_figures(weights, noise_key(seed, 1), validation)
         return {name: float(np.mean(np.asarray(values))) for name, values in figures.items()}
 
     return Learner(

@@ -15,7 +15,7 @@ def encode(model: LatentModel, pixels: np.ndarray) -> np.ndarray:
 
 
 def decode(model: LatentModel, codes: np.ndarray) -> np.ndarray:
-    return in_blocks(lambda block, _: _decode(model, block), codes, model.block_size)
+    return in_blocks(lambda block, _: decode_block(model, block, None), codes, model.block_size)
 
 
 def reconstruction_error(model: LatentModel, pixels: np.ndarray, seed: int) -> Estimate:
@@ -32,5 +32,5 @@ def _encode(model: LatentModel, pixels: Array) -> Array:
 
 
 @compiled
-def _decode(model: LatentModel, codes: Array) -> Array:
-    return model.decode(codes)
+def decode_block(model: LatentModel, codes: Array, noise_key: Array | None) -> Array:
+    return model.decode(codes, noise_key)

@@ -9,6 +9,8 @@ from estimand.data.limits import allocate
 from estimand.estimate import Results
 from estimand.metrics.bias import LEAST_ROWS
 from estimand.models.latent import LatentModel
+from estimand.models.priors import Prior
+from estimand.runs.codes import decode_block
 from estimand.scores.extraction import Extractor
 from estimand.scores.figures import score_vectors
 from estimand.scores.verdict import sample_warnings
@@ -25,9 +27,8 @@ def sample_images(
     pixels, size = allocate((count, *model.shape)), model.block_size
     key = seeded_key(seed, 3)
     for number, start in enumerate(range(0, count, size)):
-        block = _sample(
-            model, key, np.asarray(number, np.int32), np.full(size, label, np.int32), noise
-        )
+        codes, noise_key = _draw(model.prior, key, np.int32(number), np.full(size, label, np.int32))
+        block = decode_block(model, codes, noise_key if noise else None)
         pixels[start : start + size] = np.asarray(block)[: count - start]
     return pixels
 
@@ -52,6 +53,6 @@ def score_samples(model: LatentModel, real: Images, seed: int, noise: bool) -> R
 
 
 @compiled
-def _sample(model: LatentModel, key: Array, number: Array, labels: Array, noise: bool) -> Array:
+def _draw(prior: Prior, key: Array, number: Array, labels: Array) -> tuple[Array, Array]:
     code_key, noise_key = jax.random.split(jax.random.fold_in(key, number))
-    return model.decode(model.prior.given(code_key, labels), noise_key if noise else None)
+    return prior.given(code_key, labels), noise_key

@@ -1,6 +1,5 @@
 """Compiling a function once, and running it over any number of rows."""
 
-import re
 from collections.abc import Callable
 from functools import cache, wraps
 from operator import itemgetter
@@ -13,65 +12,12 @@ import numpy as np
 # LLVM keeps to 256 bits unless told. A lower optimisation level would compile sooner, but its code
 # for padding reads outside the array, and now and then crashes.
 CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-# For `brief`. JAX 0.10's older emitters take half the time to make code that is half as fast.
-# Later releases have only the new ones.
-BRIEF_OPTIONS, DENSITY_OPTIONS = dict(CPU_OPTIONS), dict(CPU_OPTIONS)
-_HAS_OLDER = jax.__version_info__ < (0, 11)
-if _HAS_OLDER:
-    _OLDER = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
-    BRIEF_OPTIONS |= _OLDER | {
-        "xla_cpu_parallel_codegen_split_count": 2,
-        "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    }
-    DENSITY_OPTIONS |= _OLDER | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
-# On AVX-512, LLVM can drop the mask from a vector load that a pad guards, and so read outside the
-# array. That is rarer with the new emitters, but it stops only if no vector is wide enough to use.
-_SCALAR: dict[str, Any] = {"xla_cpu_prefer_vector_width": 64}
-_PAD = re.compile(r"\[([\d,]+)\]\S* pad\(.*padding=([\d_x-]+)")
-_SHORT_ROW = 14  # Such a row is unrolled, and needs no mask.
 
 
 def image_options() -> dict[str, Any]:
-    """For programs with `layers.written_out`, which JAX 0.10 would drop before it could matter."""
-    dropped = _HAS_OLDER and jax.default_backend() == "cpu"
-    return CPU_OPTIONS | ({"xla_disable_hlo_passes": "cse_barrier_expander"} if dropped else {})
-
-
-def brief(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
-    """`jax.jit` with one of the sets of options above, made safe for a program that pads.
-
-    It is for a program that runs about as long as it compiles, and cannot be called while tracing.
-    """
-    traced, programs = jax.jit(function), {}
-
-    def call(*arguments: Any) -> Any:
-        leaves, structure = jax.tree.flatten(arguments)
-        if (types := (structure, *map(jax.typeof, leaves))) not in programs:
-            lowered = traced.lower(*arguments)
-            program = lowered.compile(options)
-            # Only the compiled text will do: XLA also makes pads of scatters and concatenations.
-            if _drops_masks() and _pads_with_masks(program.as_text() or ""):
-                program = lowered.compile(options | _SCALAR)
-            programs[types] = program
-        return programs[types](*arguments)
-
-    return call
-
-
-def _drops_masks() -> bool:
-    simd = np.show_config(mode="dicts")["SIMD Extensions"]
-    has = re.search("AVX512|X86_V4", str([simd.get("baseline"), simd.get("found")]))
-    return _HAS_OLDER and jax.default_backend() == "cpu" and bool(has)
-
-
-def _pads_with_masks(text: str) -> bool:
-    """Whether the HLO has any pad but at the ends of a short last axis."""
-    for shape, padding in _PAD.findall(text):
-        *others, last = (axis.split("_") for axis in padding.split("x"))  # Low, high and between.
-        rest = {*last[2:], *(amount for axis in others for amount in axis)}
-        if int(shape.split(",")[-1]) > _SHORT_ROW or rest - {"0"}:
-            return True
-    return False
+    """They keep `layers.written_out`, which JAX before 0.12 would drop before it could matter."""
+    on_cpu = jax.default_backend() == "cpu"
+    return CPU_OPTIONS | ({"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {})
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -101,6 +47,21 @@ def seeded_key(*numbers: int) -> jax.Array:
     """A key that depends on all of `numbers`, made without compiling anything."""
     words = np.random.SeedSequence(numbers).generate_state(2)
     return jax.random.wrap_key_data(jax.device_put(words), impl="threefry2x32")
+
+
+def noise_key(*numbers: int) -> jax.Array:
+    """A `seeded_key` for the noise of a loss or a bound, whose draws a CPU compiles far sooner.
+
+    It has 32 bits, so two steps of a long run may share their noise, which biases nothing.
+    """
+    if not _on_one_cpu():  # JAX before 0.12 cannot share Philox out over devices.
+        return seeded_key(*numbers)
+    word = np.random.SeedSequence(numbers).generate_state(1)
+    return jax.random.wrap_key_data(jax.device_put(word), impl="philox2x32")
+
+
+def _on_one_cpu() -> bool:
+    return (jax.default_backend(), jax.device_count()) == ("cpu", 1)
 
 
 def in_blocks(function: Callable[[Any, np.ndarray], Any], rows: Any, size: int) -> Any:

@@ -20,7 +20,7 @@ from estimand.storage import read_arrays, write_arrays
 from estimand.storage.trees import named_arrays, with_named_arrays
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget, Pace, plan_steps
-from estimand.training.compiling import image_options, seeded_key
+from estimand.training.compiling import image_options, noise_key
 from estimand.training.descent import Clock, Figures
 from estimand.training.devices import at_hand, everywhere, from_leader, shared_out
 from estimand.training.history import History
@@ -78,7 +78,7 @@ def run_loop(
     now = partial(from_leader, time.monotonic)
     total_steps = budget.steps(batches.steps_per_epoch)
     room = int(np.clip(CALL_BYTES // (batches.size * batches.pixels[0].size), 1, CALL_STEPS))
-    run_steps, key = compile_steps(learner.step), seeded_key(batches.seed)
+    run_steps, key = compile_steps(learner.step), noise_key(batches.seed)
     # An undisturbed run pays for compilation once, and so does a resumed one.
     pace, saved_at = Pace(budget), history.seconds
     excused = history.step > 0 or not compiling_counts

@@ -12,17 +12,22 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import Distribution
 
 from estimand.distributions import Bernoulli, OneHotCategorical, unwrapped
+from estimand.gradients.estimators.poisson import draw_poisson
 
 
 def draw_and_score(key: Array, distribution: Distribution) -> tuple[Array, Array]:
     """A draw with no gradient, and terms that sum to its log probability."""
     element, shape = unwrapped(distribution), distribution.shape()
-    if not isinstance(element, numpyro.Gamma | numpyro.Beta | numpyro.Dirichlet):
-        value = stop_gradient(jnp.asarray(distribution.sample(key)))
-        return value, differentiable_log_prob(distribution, value)
 
     def spread(parameter: Any) -> Array:
         return jnp.broadcast_to(jnp.asarray(parameter, float), shape)
+
+    if type(element) is numpyro.Poisson:
+        value = draw_poisson(key, stop_gradient(spread(element.rate)))
+        return value, distribution.log_prob(value)
+    if not isinstance(element, numpyro.Gamma | numpyro.Beta | numpyro.Dirichlet):
+        value = stop_gradient(jnp.asarray(distribution.sample(key)))
+        return value, differentiable_log_prob(distribution, value)
 
     # At a small concentration these draws round to 0 or 1, so it is their logs that are scored.
     if beta := isinstance(element, numpyro.Beta):

@@ -16,7 +16,7 @@ from estimand.runs.aae.recipe import AaeRecipe
 from estimand.runs.dataset import Dataset
 from estimand.runs.family import Loop
 from estimand.training.batches import Batches
-from estimand.training.compiling import compiled, seeded_key
+from estimand.training.compiling import compiled, noise_key
 from estimand.training.descent import TOGETHER, Descent, DescentState, Figures, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
@@ -86,7 +86,7 @@ def aae_learner(
         return figures | {"loss": value}
 
     def validate(weights: Any) -> dict[str, float]:
-        figures = validation_figures(weights, seeded_key(recipe.seed, 1), batch)
+        figures = validation_figures(weights, noise_key(recipe.seed, 1), batch)
         return {name: float(value) for name, value in figures.items()}
 
     # The balance of the categories is judged within a batch, which must then stay whole.

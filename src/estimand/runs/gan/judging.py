@@ -8,11 +8,11 @@ from estimand.data import Images
 from estimand.estimate import Estimate, Results
 from estimand.models.latent import LatentModel
 from estimand.models.likelihoods import Gaussian
+from estimand.runs.annealing import anneal
 from estimand.runs.codes import reconstruction_error
 from estimand.runs.gan.recipe import GanRecipe
+from estimand.runs.scoring import score_images
 from estimand.runs.settings import Effort
-from estimand.runs.vae.annealing import anneal
-from estimand.runs.vae.scoring import score_images
 from estimand.training.history import History
 
 COLLAPSED_VARIETY, COLLAPSED_RECALL, DIVERGED_RISE = 0.5, 0.02, 3.0

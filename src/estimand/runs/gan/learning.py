@@ -21,15 +21,15 @@ from estimand.models.latent import LatentModel
 from estimand.networks.adversarial import with_moments_of, with_settled
 from estimand.networks.layers import Stack
 from estimand.runs.dataset import Dataset
+from estimand.runs.estimators import NAMED
 from estimand.runs.family import Loop
 from estimand.runs.gan.building import build_critic
 from estimand.runs.gan.encoding import encoder_learner
 from estimand.runs.gan.recipe import GanRecipe
 from estimand.runs.sampling import sample_images
-from estimand.runs.vae.estimators import NAMED
 from estimand.training.batches import Batches
 from estimand.training.budget import Budget
-from estimand.training.compiling import compiled, seeded_key
+from estimand.training.compiling import compiled, noise_key
 from estimand.training.descent import TOGETHER, Descent, DescentState, micro_batch_for
 from estimand.training.duel import Duel
 from estimand.training.history import History
@@ -145,7 +145,7 @@ def _judge(real: Images, recipe: GanRecipe) -> Callable[[LatentModel], dict[str,
 def _finished(model: LatentModel, generator: Stack, seed: int) -> LatentModel:
     count = max(64, model.block_size)
     return eqx.tree_at(
-        _generator, model, _calibrated(model.prior, generator, seeded_key(seed, 6), count)
+        _generator, model, _calibrated(model.prior, generator, noise_key(seed, 6), count)
     )
 
 

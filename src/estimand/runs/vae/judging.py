@@ -9,10 +9,10 @@ from estimand.estimate import Estimate, Results
 from estimand.metrics.likelihood import NATS, bits_per_dim, independent_pixel_nll
 from estimand.models.latent import LatentModel
 from estimand.runs.dataset import Dataset
+from estimand.runs.scoring import score_images
 from estimand.runs.settings import DISCRETE, Effort
 from estimand.runs.vae.likelihood import likelihood_figures
 from estimand.runs.vae.recipe import VaeRecipe
-from estimand.runs.vae.scoring import score_images
 from estimand.training.history import History
 
 COLLAPSED_RATE = 1.0  # Nats: less than it takes to name one of three kinds of image.

@@ -18,9 +18,9 @@ from estimand.models.regularisers import MatchPrior, Regulariser, TellClass
 from estimand.networks.architectures import Dense
 from estimand.runs.bound_learning import bound_learner
 from estimand.runs.dataset import Dataset
+from estimand.runs.estimators import code_estimator
 from estimand.runs.family import Loop
 from estimand.runs.settings import INDEPENDENT
-from estimand.runs.vae.estimators import code_estimator
 from estimand.runs.vae.recipe import VaeRecipe
 from estimand.training.batches import Batches
 from estimand.training.descent import TOGETHER, Descent, DescentState, micro_batch_for

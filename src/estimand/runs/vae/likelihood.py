@@ -10,9 +10,9 @@ from estimand.estimate import Estimate
 from estimand.metrics.codes import active_units
 from estimand.metrics.likelihood import NATS, bits_per_dim, negative_log_likelihood
 from estimand.models.latent import LatentModel
+from estimand.runs.annealing import anneal
+from estimand.runs.scoring import score_images
 from estimand.runs.settings import Effort
-from estimand.runs.vae.annealing import anneal
-from estimand.runs.vae.scoring import score_images
 from estimand.training.progress import progress_bar
 
 # By default, as many images are importance-sampled as give this many decoder outputs a sample.

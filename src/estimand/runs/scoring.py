@@ -1,4 +1,4 @@
-"""A trained VAE's bounds on each of a set of images."""
+"""A trained model's bounds on each of a set of images."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from jax import Array
 
 from estimand.gradients.bounds import log_mean_exp
 from estimand.models.latent import LatentModel, Terms
-from estimand.training.compiling import compiled, in_blocks, seeded_key
+from estimand.training.compiling import compiled, in_blocks, noise_key
 
 
 class Scores(NamedTuple):
@@ -37,7 +37,7 @@ def score_images(
     room = vae.block_size
     at_once = max(count for count in range(1, room + 1) if samples % count == 0)
     images = room // at_once
-    key = seeded_key(seed, 2, samples)
+    key = noise_key(seed, 2, samples)
 
     def score(block: np.ndarray, number: np.ndarray) -> tuple[Array, ...]:
         progress(int(number) * images / len(pixels))
