@@ -5,6 +5,7 @@ python benchmarks/time_to_quality.py MNIST_FOLDER FASHION_FOLDER
 
 import contextlib
 import io
+import logging
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ def pythae(train, test, epochs):
     from pythae.trainers.training_callbacks import TrainingCallback
 
     torch.manual_seed(0)
+    logging.disable(logging.INFO)
     grey, test = (torch.tensor(pixels).reshape(-1, 1, 28, 28) / 255 for pixels in (train, test))
     dataset = BaseDataset(torch.bernoulli(grey), torch.zeros(len(grey)))
 

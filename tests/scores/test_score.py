@@ -159,3 +159,22 @@ def test_the_verdict_is_not_fooled_by_samples_that_crowd_into_the_middle(rng):
     crowded = es.score(real, fresh / 2)
     assert crowded["precision"].value == 1 and "frechet, recall, density" in verdict(crowded)[1]
     assert any(note.startswith("Too little variety") for note in crowded.warnings)
+
+
+def test_grey_samples_saved_in_colour_score_as_grey_ones(bars):
+    real, samples = bars.pixels[:100], bars.pixels[100:200]
+    grey, coloured = (
+        es.score(real, samples.repeat(channels, axis=3), features="local", quick=True)
+        for channels in (1, 3)
+    )
+    assert coloured.figures == grey.figures and coloured.warnings == grey.warnings
+
+
+@pytest.mark.parametrize("features", ["local", lambda x: x[:, :2, :2].reshape(len(x), -1)])
+def test_a_grid_among_the_samples_is_named(bars, features, tmp_path):
+    for at, image in enumerate(
+        [*bars.pixels[:30, ..., 0], np.tile(bars.pixels[0, ..., 0], (3, 3))]
+    ):
+        Image.fromarray(image).save(tmp_path / f"{at}.png")
+    warnings = es.score(bars.pixels[100:200], tmp_path, features=features, quick=True).warnings
+    assert any("30.png is 24x24" in warning for warning in warnings)

@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ ENCRYPTED, MARKED_UTF8 = 0x1, 0x800
 @dataclass(frozen=True, slots=True)
 class File:
     name: str  # Relative to the source, with forward slashes.
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
 
     @classmethod
     def at(cls, path: Path, prefix: str = "") -> "File":
@@ -52,10 +52,25 @@ def list_files(path: Path) -> Iterator[list[File]]:
     if path.is_dir():
         yield _ordered(list(_walk(path, "", frozenset())))
     elif path.suffix.lower() in (".zip", ".npz"):
-        with _open_archive(path) as archive:
+        with _open_archive(path, str(path)) as archive:
             yield _ordered(list(_members(archive)))
     else:
         yield [File.at(path)]
+
+
+def files_within(packed: File) -> list[File]:
+    """The members of an archive among the files. It is open only while one of them is."""
+
+    @contextmanager
+    def opened(name: str) -> Iterator[IO[bytes]]:
+        with packed.open() as stream, _open_archive(stream, packed.name) as archive:
+            file = next(file for file in _members(archive) if file.name == name)
+            with file.open() as member:
+                yield member
+
+    with packed.open() as stream, _open_archive(stream, packed.name) as archive:
+        names = [file.name for file in _members(archive)]
+    return [File(f"{packed.name}/{name}", partial(opened, name)) for name in names]
 
 
 def _ordered(files: list[File]) -> list[File]:
@@ -82,12 +97,13 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[File]:
             yield File.at(Path(entry), prefix)
 
 
-def _open_archive(path: Path) -> zipfile.ZipFile:
+def _open_archive(source: Path | IO[bytes], name: str) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(path)
+        return zipfile.ZipFile(source)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(
-            f"{path} is not a whole {path.suffix} archive ({error}). Copy or download it again."
+            f"{name} is not a whole {Path(name).suffix} archive ({error}). "
+            "Copy or download it again."
         ) from error
 
 

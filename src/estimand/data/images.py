@@ -25,6 +25,10 @@ def rows_per_block(shape: Sequence[int]) -> int:
     return max(1, BLOCK_VALUES // max(1, int(np.prod(shape[1:]))))
 
 
+def all_grey(pixels: np.ndarray) -> bool:
+    return pixels.shape[3] == 1 or all((block == block[..., :1]).all() for block in blocks(pixels))
+
+
 def content_hashes(pixels: np.ndarray) -> np.ndarray:
     """64 bits for each image, which its exact copies share."""
     digests = (

@@ -15,13 +15,14 @@ from PIL import Image, ImageOps
 from estimand.data.arrays import read_arrays
 from estimand.data.bundles import read_bundle
 from estimand.data.decoding import DEEP_GREY_MODES
-from estimand.data.files import File, as_text, list_files
+from estimand.data.files import File, as_text, files_within, list_files
 from estimand.data.images import PASSED_OVER, Images
 from estimand.data.label_tables import labels_by_name, labels_in_order
 from estimand.data.labels import tidy_labels
 from estimand.data.limits import MAX_MEMORY_BYTES
 from estimand.data.pictures import read_pictures
 from estimand.data.preparation import Preparation, Request
+from estimand.data.shards import join_shards
 from estimand.data.stacks import Stack, is_idx, map_array, open_stack
 from estimand.errors import InputError
 
@@ -30,6 +31,7 @@ LabelSource: TypeAlias = str | os.PathLike[str] | ArrayLike
 DEMO = Path(__file__).parent / "demo" / "fashion.npz"
 FEW_PICTURES = 10  # Fewer than this, beside arrays of images, only illustrate those.
 SOURCES = "a folder or zip archive of images, a .npy, .npz, IDX or multi-page TIFF file, or 'demo'"
+TORCH = "Save a PyTorch tensor with numpy.save('samples.npy', tensor.detach().cpu().numpy())."
 
 
 def load_images(
@@ -99,21 +101,31 @@ def _read_path(path: Path, files: list[File], request: Request) -> Images:
     names = {file.name + ".gz" for file in files}  # Of packed twins, which add nothing.
     arrays = [f for f in files if (f.suffix == ".npy" or is_idx(f)) and f.name not in names]
     if pictures := read_pictures(files, request):
-        return _pictures_or_arrays(pictures, arrays, request)
+        return _pictures_or_arrays(path, pictures, arrays, request)
     if [file.name for file in files] == [File.at(path).name] and path.is_file():
         return read_bundle(_stacks_of_file(path, files[0]), request)
-    if arrays:
-        return read_bundle(list(map(open_stack, arrays)), request)
+    packed = (inner for file in files if file.suffix == ".npz" for inner in files_within(file))
+    if arrays := arrays or [file for file in packed if file.suffix == ".npy"]:
+        return _read_array_files(path, arrays, request)
     inside = f"only files such as {files[0].name}" if files else "no visible files"
     raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
 
 
-def _pictures_or_arrays(pictures: Images, arrays: list[File], request: Request) -> Images:
+def _read_array_files(path: Path, files: list[File], request: Request) -> Images:
+    stacks = list(map(open_stack, files))
+    # Within one .npz file, arr_0 and arr_1 are different things.
+    stacks, notes = (stacks, []) if path.suffix.lower() == ".npz" else join_shards(stacks)
+    return read_bundle(stacks, request).noting(*notes)
+
+
+def _pictures_or_arrays(
+    path: Path, pictures: Images, arrays: list[File], request: Request
+) -> Images:
     if not (stacked := next(filter(_holds_images, arrays), None)):
         return pictures
     if len(pictures) >= FEW_PICTURES:
         return pictures.noting(f"Read the image files, {PASSED_OVER} {stacked.name}.")
-    images = read_bundle(list(map(open_stack, arrays)), request)
+    images = _read_array_files(path, arrays, request)
     return images.noting(f"Read the arrays, {PASSED_OVER} {pictures.names[0]}.")
 
 
@@ -131,7 +143,8 @@ def _stacks_of_file(path: Path, file: File) -> list[Stack]:
     except InputError as error:
         if file.suffix == ".npy" or is_idx(file):
             raise
-        raise InputError(f"{path} holds no images that can be read. Give {SOURCES}.") from error
+        remedy = TORCH if file.suffix in (".pt", ".pth") else f"Give {SOURCES}."
+        raise InputError(f"{path} holds no images that can be read. {remedy}") from error
     if stack.dtype == np.uint8 and file.suffix == ".npy" and path.stat().st_size > MAX_MEMORY_BYTES:
         return [Stack.of(map_array(path), file.name)]
     twin = path.with_name(re.sub(r"images(.)idx3", r"labels\1idx1", path.name))

@@ -12,7 +12,7 @@ from PIL import Image, UnidentifiedImageError
 from estimand.data import decoding
 from estimand.data.files import File
 from estimand.data.folders import read_folder_names
-from estimand.data.images import Images, Original, blocks, content_hashes
+from estimand.data.images import Images, Original, all_grey, blocks, content_hashes
 from estimand.data.limits import allocate, check_image_size
 from estimand.data.preparation import NATURAL_SIZE, Preparation, Request
 from estimand.data.ranges import ValueRange, choose_range, extremes
@@ -110,7 +110,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
             pixels[row] = pixels[source]
         pixels, sound = pixels[: keep.sum()], _sound(surveys)
     colour = any(survey.colour for survey in sound)
-    if request.like is None and colour and _all_grey(pixels):
+    if request.like is None and colour and all_grey(pixels):
         grey = allocate((*pixels.shape[:3], 1))
         grey[:] = pixels[..., :1]
         pixels, preparation, colour = grey, replace(preparation, channels=1), False
@@ -232,7 +232,3 @@ def _stretch(pixels: np.ndarray, request: Request) -> ValueRange | None:
     for block in blocks(pixels):
         block[:] = span.to_uint8(block)
     return span
-
-
-def _all_grey(pixels: np.ndarray) -> bool:
-    return all((block == block[..., :1]).all() for block in blocks(pixels))

@@ -11,16 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from estimand.data import Images
-from estimand.data.limits import MAX_SIZE
+from estimand.data.images import all_grey
 from estimand.errors import InputError
 from estimand.metrics.features.cache import open_cache
 from estimand.metrics.features.network import FeatureNetwork
+from estimand.scores.mismatches import mismatches
 from estimand.scores.sets import Vectors, shaped
 from estimand.training.progress import progress_bar
 
 Features: TypeAlias = str | os.PathLike[str] | Callable[[np.ndarray], Any] | FeatureNetwork
 NAMES = ("dinov2-small", "dinov2-base", "dinov2-large", "inception", "local")
-UNLIKE_SIZES = 1.25
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,9 @@ class Extractor:
         if self.name == "local":
             from estimand.metrics.features.local import local
 
-            notes = _unlike(
-                *([i.shape for i in islice(x.at_own_size(), 9)] for x in (real, generated))
-            )
-            channels = max(real.pixels.shape[3], generated.pixels.shape[3])
+            sizes = [image.shape for image in islice(real.at_own_size(), 9)]
+            notes = mismatches(real, generated, sizes, [x.shape for x in generated.at_own_size()])
+            channels = 1 if all_grey(real.pixels) and all_grey(generated.pixels) else 3
             real, generated = (
                 shaped(replace(images, reread=None), (*real.pixels.shape[1:3], channels))
                 for images in (real, generated)
@@ -113,20 +112,4 @@ class Extractor:
             cached = self.cache and network.cacheable
             cache = stack.enter_context(open_cache(network.recipe)) if cached else None
             features = [network(stream(images), cache) for images in (real, generated)]
-        return features, _unlike(shapes[: len(real)], shapes[len(real) :])
-
-
-def _unlike(real: list[tuple[int, ...]], generated: list[tuple[int, ...]]) -> list[str]:
-    """Warnings on what would set the two sets apart, however good the generator."""
-    ours, theirs = (np.median(shapes, axis=0).astype(int) for shapes in (real, generated))
-    warnings = []
-    if np.abs(np.log(ours / theirs)[:2]).max() > np.log(UNLIKE_SIZES):
-        size = f"--size {min(*ours[:2], *theirs[:2], MAX_SIZE)}"
-        warnings.append(
-            f"The real images are typically {ours[0]}x{ours[1]} pixels and the generated ones "
-            f"{theirs[0]}x{theirs[1]}, so the scores partly measure that. {size} scales and crops "
-            "both sets alike."
-        )
-    if ours[2] != theirs[2]:
-        warnings.append(f"Only the {'real' if ours[2] > 1 else 'generated'} images are in colour.")
-    return warnings
+        return features, mismatches(real, generated, shapes[: len(real)], shapes[len(real) :])
