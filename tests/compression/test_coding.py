@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 
 from estimand.compression import arithmetic, bits_back
-from estimand.compression.coder import WHOLE, Coder, Symbols
+from estimand.compression.coder import Coder, Symbols
 from estimand.compression.networks import exact
+from estimand.compression.stacks import WHOLE, PlainStack, QuickStack
 from estimand.compression.tables import Tables
 from estimand.networks.architectures import to_planes
 from estimand.runs.family import Own
@@ -57,20 +58,21 @@ def test_the_functions_are_close_to_the_true_ones():
     np.testing.assert_allclose(arithmetic.normal_cdf(x), ndtr(x), atol=2e-5)
 
 
-def test_the_words_are_those_of_plain_rans(rng):
-    """So the format does not depend on how a release of constriction rounds."""
-    noes = np.concatenate([[2, 3, WHOLE - 2], rng.integers(2, WHOLE - 1, 3000)])
-    answers = rng.integers(2, size=len(noes))
-    coder = Coder(np.zeros(0, np.uint32))
-    coder.push(Symbols(len(noes), 2, lambda _, rows: noes[rows] / WHOLE), answers)
-    state, words = 0, []
-    for no, yes in zip(noes[::-1].tolist(), answers[::-1].tolist(), strict=True):
-        frequency = WHOLE - no if yes else no
-        if state >> 40 >= frequency:
-            state, word = divmod(state, 1 << 32)
-            words.append(word)
-        state = state // frequency * WHOLE + state % frequency + no * yes
-    assert coder.words.tolist() == [*words, state % (1 << 32), state >> 32]
+@given(st.integers(0, 10**6), st.integers(0, 40))
+def test_both_stacks_give_the_same_words_and_answers(seed, words):
+    """So the format does not depend on how a release of constriction rounds, or on having it."""
+    pytest.importorskip("constriction")
+    rng = np.random.default_rng(seed)
+    start = rng.integers(1, 2**32, words, np.uint32)
+    plain, quick = PlainStack(start), QuickStack(start)
+    for count in rng.integers(1, 1000, 4):
+        noes = np.float64([2, 3, WHOLE - 2, *rng.integers(2, WHOLE - 1, count)])
+        np.testing.assert_array_equal(plain.pop(noes[::2]), quick.pop(noes[::2]))
+        assert plain.depth == quick.depth and plain.words.tolist() == quick.words.tolist()
+        answers = rng.random(len(noes)) < 0.5
+        plain.push(answers, noes)
+        quick.push(answers, noes)
+        assert plain.depth == quick.depth and plain.words.tolist() == quick.words.tolist()
 
 
 @given(st.integers(1, 300), st.floats(-1e3, 1e3), st.floats(1e-3, 1e3), st.booleans())

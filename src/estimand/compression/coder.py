@@ -1,4 +1,4 @@
-"""A stack of compressed symbols, on constriction's ANS.
+"""A stack of compressed symbols.
 
 A symbol is coded as the answers to questions that halve its range. That takes its distribution
 function at eight points where a table would take 256, and no symbol is too unlikely to code.
@@ -9,10 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from constriction import stream
 
-WHOLE = 1 << 24  # The frequencies of a question's two answers add up to this.
-QUESTION = stream.model.Bernoulli(perfect=False)
+from estimand.compression.stacks import WHOLE, Stack
 
 
 class Symbols(NamedTuple):
@@ -29,8 +27,8 @@ class Symbols(NamedTuple):
 
 class Coder:
     def __init__(self, words: np.ndarray) -> None:
-        self._stack = stream.stack.AnsCoder(words)
-        self._untouched = self._stack.pos()[0]  # The words at the bottom that no pop has reached.
+        self._stack = Stack(words)
+        self._untouched = self._stack.depth  # The words at the bottom that no pop has reached.
 
     @classmethod
     def on_noise(cls, words: int) -> "Coder":
@@ -40,22 +38,22 @@ class Coder:
 
     @property
     def words(self) -> np.ndarray:
-        return self._stack.get_compressed()[self._untouched :]
+        return self._stack.words[self._untouched :]
 
     def push(self, distribution: Symbols, symbols: np.ndarray) -> None:
         symbols, asked = symbols.ravel(), []
 
-        def answer(edges: np.ndarray, rows: np.ndarray, chances: np.ndarray) -> np.ndarray:
-            asked.append((symbols.take(rows) >= edges, chances))
+        def answer(edges: np.ndarray, rows: np.ndarray, noes: np.ndarray) -> np.ndarray:
+            asked.append((symbols.take(rows) >= edges, noes))
             return asked[-1][0]
 
         _narrow(distribution, answer)
-        for answers, chances in reversed(asked):
-            self._stack.encode_reverse(answers.astype(np.int32), QUESTION, chances)
+        for answers, noes in reversed(asked):
+            self._stack.push(answers, noes)
 
     def pop(self, distribution: Symbols) -> np.ndarray:
-        symbols = _narrow(distribution, lambda _, __, x: self._stack.decode(QUESTION, x) == 1)
-        self._untouched = min(self._untouched, self._stack.pos()[0])
+        symbols = _narrow(distribution, lambda _, __, noes: self._stack.pop(noes))
+        self._untouched = min(self._untouched, self._stack.depth)
         return symbols
 
 
@@ -69,7 +67,7 @@ def _narrow(distribution: Symbols, answer: Callable[..., np.ndarray]) -> np.ndar
     while len(rows):
         edges, zero_first = low + 1 if zero_first else (low + high) >> 1, False
         middle = below(edges, rows)
-        reaches = answer(edges, rows, _chances(middle - under, upto - under))
+        reaches = answer(edges, rows, _frequencies(middle - under, upto - under))
         low, high = np.where(reaches, edges, low), np.where(reaches, high, edges)
         under, upto = np.where(reaches, middle, under), np.where(reaches, upto, middle)
         if len(unknown := np.flatnonzero(high - low > 1)) < len(rows):
@@ -79,9 +77,7 @@ def _narrow(distribution: Symbols, answer: Callable[..., np.ndarray]) -> np.ndar
     return symbols
 
 
-def _chances(no: np.ndarray, either: np.ndarray) -> np.ndarray:
-    """What to tell constriction, so that it gives "no" its share of `WHOLE`, rounded."""
+def _frequencies(no: np.ndarray, either: np.ndarray) -> np.ndarray:
+    """The share of `WHOLE` that "no" gets, rounded."""
     share = (no + 1e-18) / (np.abs(either) + 2e-18)  # Far out in a tail, the odds are even.
-    frequency = np.rint(share * WHOLE).clip(2, WHOLE - 2)
-    # It sets one aside for each answer and rounds the rest down, so aim between two steps.
-    return 1 - (frequency - 0.5) / (WHOLE - 2)
+    return np.rint(share * WHOLE).clip(2, WHOLE - 2)
