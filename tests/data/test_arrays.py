@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import estimand as es
-from estimand.data import load
 from estimand.data.images import content_hashes
 from estimand.data.splits import split_images
 
@@ -153,7 +152,7 @@ def test_pickles_are_never_loaded(tmp_path):
 
 
 def test_a_large_npy_file_is_mapped_and_not_copied(tmp_path, monkeypatch):
-    monkeypatch.setattr(load, "MAX_MEMORY_BYTES", 10)
+    monkeypatch.setattr("estimand.data.paths.MAX_MEMORY_BYTES", 10)
     np.save(tmp_path / "a.npy", PIXELS)
     assert es.load_images(tmp_path / "a.npy").pixels.filename == tmp_path / "a.npy"
 

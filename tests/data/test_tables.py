@@ -164,6 +164,12 @@ def test_a_markdown_fence_is_taken_off(saved, form):
         read_codes(saved(f"{text}\n{text}"))
 
 
+def test_neither_a_wide_title_nor_a_fenced_note_hides_the_header(saved):
+    table = pd.DataFrame(CODES, columns=list("pqr")).to_csv()
+    for text in (f"Run,seed one,beta four,final\n{table}", f"{table}\n```\nA note\n```\n"):
+        assert read_codes(saved(text)).headings == ["p", "q", "r"]
+
+
 def test_a_stray_word_in_the_first_row_does_not_make_it_the_header(saved):
     found = labels(saved("label,weight\ncat,#DIV/0!\n" + "cat,1.5\n" * 11))
     assert list(found["label"]) == ["cat"] * 12

@@ -171,10 +171,11 @@ def test_grey_samples_saved_in_colour_score_as_grey_ones(bars):
 
 
 @pytest.mark.parametrize("features", ["local", lambda x: x[:, :2, :2].reshape(len(x), -1)])
-def test_a_grid_among_the_samples_is_named(bars, features, tmp_path):
+@pytest.mark.parametrize("size", [None, 8])
+def test_a_grid_among_the_samples_is_named(bars, features, size, tmp_path):
     for at, image in enumerate(
         [*bars.pixels[:30, ..., 0], np.tile(bars.pixels[0, ..., 0], (3, 3))]
     ):
         Image.fromarray(image).save(tmp_path / f"{at}.png")
-    warnings = es.score(bars.pixels[100:200], tmp_path, features=features, quick=True).warnings
+    warnings = es.score(bars.pixels[100:200], tmp_path, features=features, size=size).warnings
     assert any("30.png is 24x24" in warning for warning in warnings)

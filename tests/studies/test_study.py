@@ -134,6 +134,13 @@ def test_a_trial_that_is_always_lost_fails_and_the_study_ends(
     assert failed.attempts.tolist() == [3, 3] and found.ranked == ["ls-gan", "vae"]
     warning = f"vae-rerun-0 and vae-rerun-1 failed on every try: {cause}"
     assert warning in str(es.load(out).results.warnings)
+    with ThreadPoolExecutor(1) as healthy:
+        again = study(bars, "vae,ls-gan", out=out, executor=healthy, **ASKED)
+    assert again.results["frechet[vae]"] == finished.results["frechet[vae]"]
+
+    next(out.glob("trials/vae-keep-*.json")).unlink()
+    with pytest.raises(es.EstimandError, match=f"best run of vae failed on every try: {cause}"):
+        study(bars, "vae,ls-gan", out=out, executor=Starved(), **ASKED)
 
 
 def test_other_settings_or_images_are_refused(finished, bars, trained):

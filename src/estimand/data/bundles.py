@@ -1,5 +1,6 @@
 """Several arrays saved together: which are images, which their labels, and which split."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from estimand.data.folders import split_named_in, words_of
 from estimand.data.images import PASSED_OVER, Images
 from estimand.data.labels import is_one_hot, tidy_labels
 from estimand.data.preparation import Request
+from estimand.data.shards import RULE
 from estimand.data.stacks import Stack
 from estimand.errors import InputError
 
@@ -36,7 +38,9 @@ def read_bundle(stacks: Sequence[Stack], request: Request) -> Images:
     training = "train" if "train" in by_split else None
     order = [split for split in (training, "validation", "test") if split in by_split]
     parts = [_only(by_split[split]) for split in order]
-    images = read_arrays(parts, request)
+    images = read_arrays([batch for part in parts for batch in part.parts or [part]], request)
+    for joined in (part for part in parts if part.parts):
+        images = images.noting(f"Joined {len(joined.parts):,} arrays, {joined.name}.")
     unused = [s for s in stacks if s not in parts and (s in candidates or s.dtype.hasobject)]
     if unused:
         note = f"Read {_listed(parts)} as the images, {PASSED_OVER} {_listed(unused)}."
@@ -73,6 +77,8 @@ def _only(stacks: list[Stack]) -> Stack:
         raise InputError(
             f"Wanted one array of images, but {_listed(stacks)} "
             "could each be it. Name it 'images' (or 'x_train' and 'x_test'), or save it alone."
+            + f" {RULE}"
+            * any(re.search(r"\d", stack.name) for stack in stacks)
         )
     return named[0]
 
@@ -83,11 +89,13 @@ def labels_beside(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
     fitting = [s for s in beside if s.shape[0] == images.shape[0] and not s.dtype.hasobject]
     named = [s for s in fitting if _words(s) & LABEL_WORDS and "names" not in _words(s)]
     unnamed = [s for s in fitting if "arr" in _words(s)]  # As numpy.savez(file, x, y) names it.
+    surely = LABEL_WORDS - {"class", "classes"} if images.parts else {"y", "labels"}
     for stack in beside:
-        if _words(stack) & {"y", "labels"} and stack.shape[0] != images.shape[0] and not named:
+        if _words(stack) & surely and stack.shape[0] != images.shape[0] and not named:
             raise InputError(
                 f"{stack.name} holds {stack.shape[0]:,} labels, but {images.name} holds "
-                f"{images.shape[0]:,} images. Save one label for each image."
+                f"{images.shape[0]:,} images. Save one label for each image"
+                + f"{', in batches numbered alike' * bool(images.parts)}."
             )
     for stack in named or unnamed:
         values = stack.read()

@@ -31,7 +31,8 @@ def table_text(path: Path) -> str:
     parts = FENCE.split(text) if "```" in text else [text]
     if len(parts) > 3:
         raise InputError(f"{path} holds several Markdown code blocks. Keep only the table.")
-    return re.sub(r"\Asep=.\s*\n", "", parts[1] if len(parts) == 3 else "".join(parts))
+    table = max(parts, key=lambda part: part.count("\n")) if len(parts) == 3 else "".join(parts)
+    return re.sub(r"\Asep=.\s*\n", "", table)
 
 
 def split_cells(text: str, separator: str) -> Iterator[list[str]]:

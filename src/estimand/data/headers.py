@@ -17,7 +17,7 @@ NO_UNIT = re.compile(r"[-\u2013\u2014]*")
 BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 UNIT = re.compile(
     r"([kcmµun]?[mgsl]|px|pixels?|deg(rees?)?|rad|°[cf]?|%|h|min|days?|years?|k?hz|a\.?u\.?|"
-    r"[$€£]|usd|eur)[²³]?(/\w+)?",
+    r"secs?|inch(es)?|(?-i:[KNVWJ]|k?Pa)|[$€£]|usd|eur)[²³]?(/\w+)?",
     re.IGNORECASE,
 )
 
@@ -52,8 +52,10 @@ def _reads_as_units(row: list[str], headings: list[str], numeric: list[bool]) ->
     columns = list(zip(row, headings, numeric, strict=True))
     if any(cell and not heading for cell, heading, _ in columns):  # It is a header under a title.
         return False
-    # Where some columns have no unit, any word above numbers is one.
-    sparse = any(heading and not cell for cell, heading, _ in columns)
+    if any(map(is_label_heading, row)):
+        return False
+    # Where some columns have no unit, any word above numbers is one. The first may be an index.
+    sparse = any(heading and not cell for cell, heading, _ in columns[1:])
     return all(
         NO_UNIT.fullmatch(cell)
         or BRACKETED.fullmatch(cell)

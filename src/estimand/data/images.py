@@ -62,6 +62,7 @@ class Images:
             image that was brought to the same size by another route.
         reread: Yields each scaled image at the size it was stored at, while the source is open.
         originals: Yields all the images as they were stored, while the source is open.
+        sizes: Yields the height and width of each image file, while the source is open.
         factors: What each image was made from: floats or text, by the factor's name.
     """
 
@@ -76,6 +77,7 @@ class Images:
     reread: Callable[[], Iterator[np.ndarray]] | None = None
     originals: Callable[[], Iterator[Original]] | None = None
     factors: dict[str, np.ndarray] | None = None
+    sizes: Callable[[], Iterator[tuple[int, int]]] | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -95,7 +97,8 @@ class Images:
 
     def closed(self) -> "Images":
         """The same images, with no hold on their source."""
-        return replace(self, reread=None, originals=None) if self.reread or self.originals else self
+        is_open = self.reread or self.originals
+        return replace(self, reread=None, originals=None, sizes=None) if is_open else self
 
     def at_own_size(self) -> Iterator[np.ndarray]:
         """One image at a time, neither scaled nor cropped if they came from `open_images`."""

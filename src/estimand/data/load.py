@@ -13,25 +13,19 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from estimand.data.arrays import read_arrays
-from estimand.data.bundles import read_bundle
 from estimand.data.decoding import DEEP_GREY_MODES
-from estimand.data.files import File, as_text, files_within, list_files
-from estimand.data.images import PASSED_OVER, Images
+from estimand.data.files import File, as_text, list_files
+from estimand.data.images import Images
 from estimand.data.label_tables import labels_by_name, labels_in_order
 from estimand.data.labels import tidy_labels
-from estimand.data.limits import MAX_MEMORY_BYTES
-from estimand.data.pictures import read_pictures
+from estimand.data.paths import SOURCES, read_path
 from estimand.data.preparation import Preparation, Request
-from estimand.data.shards import join_shards
-from estimand.data.stacks import Stack, is_idx, map_array, open_stack
+from estimand.data.stacks import Stack, is_idx, open_stack
 from estimand.errors import InputError
 
 ImageSource: TypeAlias = Images | str | os.PathLike[str] | ArrayLike
 LabelSource: TypeAlias = str | os.PathLike[str] | ArrayLike
 DEMO = Path(__file__).parent / "demo" / "fashion.npz"
-FEW_PICTURES = 10  # Fewer than this, beside arrays of images, only illustrate those.
-SOURCES = "a folder or zip archive of images, a .npy, .npz, IDX or multi-page TIFF file, or 'demo'"
-TORCH = "Save a PyTorch tensor with numpy.save('samples.npy', tensor.detach().cpu().numpy())."
 
 
 def load_images(
@@ -70,7 +64,7 @@ def open_images(
             images = _prepare_again(source, request)
         elif isinstance(source, str | os.PathLike):
             path = source_path(source)
-            images = _read_path(path, stack.enter_context(list_files(path)), request)
+            images = read_path(path, stack.enter_context(list_files(path)), request)
         else:
             images = read_arrays(_stacks_in_memory(source), request)
         if labels is not None:
@@ -95,60 +89,6 @@ def existing(name: str | os.PathLike[str], wanted: str) -> Path:
     if not (os.fspath(name) and (path := Path(name).expanduser()).exists()):
         raise InputError(f"There is no file or folder {os.fspath(name)!r}. Give {wanted}.")
     return path
-
-
-def _read_path(path: Path, files: list[File], request: Request) -> Images:
-    names = {file.name + ".gz" for file in files}  # Of packed twins, which add nothing.
-    arrays = [f for f in files if (f.suffix == ".npy" or is_idx(f)) and f.name not in names]
-    if pictures := read_pictures(files, request):
-        return _pictures_or_arrays(path, pictures, arrays, request)
-    if [file.name for file in files] == [File.at(path).name] and path.is_file():
-        return read_bundle(_stacks_of_file(path, files[0]), request)
-    packed = (inner for file in files if file.suffix == ".npz" for inner in files_within(file))
-    if arrays := arrays or [file for file in packed if file.suffix == ".npy"]:
-        return _read_array_files(path, arrays, request)
-    inside = f"only files such as {files[0].name}" if files else "no visible files"
-    raise InputError(f"Found no images in {path}: it holds {inside}. Give {SOURCES}.")
-
-
-def _read_array_files(path: Path, files: list[File], request: Request) -> Images:
-    stacks = list(map(open_stack, files))
-    # Within one .npz file, arr_0 and arr_1 are different things.
-    stacks, notes = (stacks, []) if path.suffix.lower() == ".npz" else join_shards(stacks)
-    return read_bundle(stacks, request).noting(*notes)
-
-
-def _pictures_or_arrays(
-    path: Path, pictures: Images, arrays: list[File], request: Request
-) -> Images:
-    if not (stacked := next(filter(_holds_images, arrays), None)):
-        return pictures
-    if len(pictures) >= FEW_PICTURES:
-        return pictures.noting(f"Read the image files, {PASSED_OVER} {stacked.name}.")
-    images = _read_array_files(path, arrays, request)
-    return images.noting(f"Read the arrays, {PASSED_OVER} {pictures.names[0]}.")
-
-
-def _holds_images(file: File) -> bool:
-    try:
-        return len(open_stack(file).shape) >= 3
-    except InputError:
-        return False
-
-
-def _stacks_of_file(path: Path, file: File) -> list[Stack]:
-    """The array in one file, and for IDX images the labels that lie beside them."""
-    try:
-        stack = open_stack(file)
-    except InputError as error:
-        if file.suffix == ".npy" or is_idx(file):
-            raise
-        remedy = TORCH if file.suffix in (".pt", ".pth") else f"Give {SOURCES}."
-        raise InputError(f"{path} holds no images that can be read. {remedy}") from error
-    if stack.dtype == np.uint8 and file.suffix == ".npy" and path.stat().st_size > MAX_MEMORY_BYTES:
-        return [Stack.of(map_array(path), file.name)]
-    twin = path.with_name(re.sub(r"images(.)idx3", r"labels\1idx1", path.name))
-    return [stack, open_stack(File.at(twin))] if twin != path and twin.is_file() else [stack]
 
 
 def _stacks_in_memory(source: Any) -> list[Stack]:

@@ -129,6 +129,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         origins=origins,
         reread=None if origins is None else partial(_reread, sound, preparation),
         originals=partial(_originals, sound),
+        sizes=lambda: (shape for survey in sound for shape in survey.shapes),
     )
 
 

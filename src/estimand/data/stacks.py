@@ -7,7 +7,7 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +36,7 @@ class Stack:
     dtype: np.dtype
     blocks: Callable[[], Iterator[np.ndarray]]
     whole: np.ndarray | None = None  # Set where the array is already in memory, or mapped.
+    parts: Sequence["Stack"] = ()  # Set where it was joined from batches.
 
     @classmethod
     def of(cls, array: np.ndarray, name: str = "the array") -> "Stack":

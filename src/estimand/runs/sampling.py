@@ -27,8 +27,8 @@ def sample_images(
     pixels, size = allocate((count, *model.shape)), model.block_size
     key = seeded_key(seed, 3)
     for number, start in enumerate(range(0, count, size)):
-        codes, noise_key = _draw(model.prior, key, np.int32(number), np.full(size, label, np.int32))
-        block = decode_block(model, codes, noise_key if noise else None)
+        codes, pixel_key = _draw(model.prior, key, np.int32(number), np.full(size, label, np.int32))
+        block = decode_block(model, codes, pixel_key if noise else None)
         pixels[start : start + size] = np.asarray(block)[: count - start]
     return pixels
 
@@ -54,5 +54,5 @@ def score_samples(model: LatentModel, real: Images, seed: int, noise: bool) -> R
 
 @compiled
 def _draw(prior: Prior, key: Array, number: Array, labels: Array) -> tuple[Array, Array]:
-    code_key, noise_key = jax.random.split(jax.random.fold_in(key, number))
-    return prior.given(code_key, labels), noise_key
+    code_key, pixel_key = jax.random.split(jax.random.fold_in(key, number))
+    return prior.given(code_key, labels), pixel_key

@@ -60,8 +60,8 @@ class Extractor:
         if self.name == "local":
             from estimand.metrics.features.local import local
 
-            sizes = [image.shape for image in islice(real.at_own_size(), 9)]
-            notes = mismatches(real, generated, sizes, [x.shape for x in generated.at_own_size()])
+            sizes = ([i.shape for i in islice(x.at_own_size(), 9)] for x in (real, generated))
+            notes = mismatches(real, generated, *sizes)
             channels = 1 if all_grey(real.pixels) and all_grey(generated.pixels) else 3
             real, generated = (
                 shaped(replace(images, reread=None), (*real.pixels.shape[1:3], channels))

@@ -16,8 +16,8 @@ UNLIKE_SIZES, MOST = 1.25, 0.9
 def mismatches(
     real: Images, generated: Images, real_shapes: Shapes, generated_shapes: Shapes
 ) -> list[str]:
-    """The shapes are as stored: of some real images, and of every generated one."""
-    warnings = _unlike_sizes(real_shapes, generated_shapes) + _strays(generated, generated_shapes)
+    """The shapes are those of some of the images, as they are scored."""
+    warnings = _unlike_sizes(real_shapes, generated_shapes) + _strays(generated)
     if (grey := all_grey(real.pixels)) != all_grey(generated.pixels):
         warnings.append(f"Only the {'generated' if grey else 'real'} images are in colour.")
     return warnings
@@ -34,7 +34,10 @@ def _unlike_sizes(real: Shapes, generated: Shapes) -> list[str]:
     ]
 
 
-def _strays(generated: Images, shapes: Shapes) -> list[str]:
+def _strays(generated: Images) -> list[str]:
+    if generated.sizes is None:
+        return []
+    shapes = list(generated.sizes())
     [(usual, count)] = Counter(shapes).most_common(1)
     if not MOST * len(shapes) <= count < len(shapes):
         return []

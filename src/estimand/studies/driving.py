@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from estimand.errors import EstimandError
 from estimand.processes import WorkerLostError
 from estimand.studies import folder as files
-from estimand.studies.plan import FAILED, Plan, Trial
+from estimand.studies.plan import FAILED, KEEP, Plan, Trial, with_failures_reopened
 from estimand.studies.pools import Pool
 from estimand.studies.working import Job, Outcome
 
@@ -25,7 +26,7 @@ def drive(
     data: bytes,
     report: Callable[[float, str], None],
 ) -> None:
-    known = files.read_trials(folder)
+    known = with_failures_reopened(files.read_trials(folder))
     running: dict[Future[Any], Job] = {}
     losses = Counter[str]()
     tabled = 0
@@ -58,6 +59,12 @@ def drive(
             name = (job := running.pop(future)).trial.name
             if cause := _cause_of_loss(future):
                 losses[name] += 1
+                if losses[name] == MOST_LOSSES and job.trial.stage == KEEP:
+                    pool.release(job, lost=True)
+                    raise EstimandError(
+                        f"Saving the best run of {job.trial.model} failed on every try: {cause}. "
+                        "Finished trials are kept: repeat the command with fewer --workers."
+                    )
                 if losses[name] == MOST_LOSSES:
                     record(Outcome(replace(job.trial, status=FAILED, cause=cause)))
             elif error := future.exception():

@@ -122,3 +122,14 @@ class Plan:
 def finished(known: Mapping[str, Trial], model: str, stage: str) -> list[Trial]:
     own = (x for x in known.values() if (x.model, x.stage) == (model, stage) and x.status)
     return sorted(own, key=lambda trial: trial.number)
+
+
+def with_failures_reopened(known: Mapping[str, Trial]) -> dict[str, Trial]:
+    """Failed trials are due again, unless a later stage has gone on without them."""
+    stages, found = (SEARCH, RERUN, KEEP), dict(known)
+    for name, trial in known.items():
+        later = stages[stages.index(trial.stage) + 1 :]
+        built_on = (x for x in known.values() if x.model == trial.model and x.stage in later)
+        if trial.status == FAILED and all(x.status in (None, FAILED) for x in built_on):
+            found[name] = replace(trial, status=None, cause=None)
+    return found

@@ -99,7 +99,8 @@ class OnExecutor:
 
     def submit(self, job: Job, data: bytes, insist: bool) -> Future[Any]:
         new = self.unserved > 0
-        self.study, self.running, self.unserved = job.study, self.running + 1, self.unserved - new
+        self.study, self.running = job.study, self.running + 1
+        self.unserved = max(0, self.unserved - 1)
         try:
             return self.executor.submit(work, job, data if new or insist else None)
         except BrokenExecutor as error:
@@ -110,7 +111,8 @@ class OnExecutor:
 
     def release(self, job: Job, lost: bool) -> None:
         self.running -= 1
-        self.unserved += lost
+        if lost:
+            self.unserved += 1
 
     def close(self) -> None:
         forget(self.study)  # Threads hold the images in this process.
