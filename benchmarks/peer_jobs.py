@@ -75,8 +75,8 @@ def train(n):
     with suppress(InterruptedError):
         BaseTrainer(model, dataset, training_config=config, callbacks=[UntilAsGood()]).train()
     model.save(f"{n}-pythae")
-    Path("notes.txt").write_text(
-        f"Negative ELBO: {goal:.1f}, and Pythae's best {min(losses):.1f} in {len(losses)} epochs"
+    Path(f"{n}-note.txt").write_text(
+        f"Negative ELBO on {n}: {goal:.1f}, and Pythae's best {min(losses):.1f} in {len(losses)} epochs"
     )
 
 
@@ -185,7 +185,9 @@ def evaluate_policy(n):
     lanes = env_util.make_vec_env("InvertedPendulum-v5", 10)
     scaled = vec_env.VecNormalize.load(f"{n}-scales", lanes)
     scaled.training = False
-    evaluation.evaluate_policy(TRPO.load(f"{n}-trpo"), scaled, episodes)
+    found = evaluation.evaluate_policy(TRPO.load(f"{n}-trpo"), scaled, episodes)[0]
+    ours = _ours(n, "policy")["figures"]["return"]["value"]
+    Path(f"{n}-policy-note.txt").write_text(f"Return: {ours:.0f}, and sb3-contrib's {found:.0f}")
 
 
 def nuts(n):

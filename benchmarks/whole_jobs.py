@@ -102,6 +102,8 @@ def main(*words):
         for name, jobs in ROWS.items():
             if not words or any(word in name for word in words):
                 row(name, *(cell for count in SIZES for cell in cells(*jobs, count)))
+        for note in sorted(Path().glob("*-note.txt"), reverse=True):
+            print(note.read_text())
 
 
 if __name__ == "__main__":

@@ -5,23 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from estimand.training.compiling import CPU_OPTIONS
 
 # JAX 0.10's older emitters take half the time to make code that is half as fast.
 # Later releases have only the new ones.
 BRIEF_OPTIONS, DENSITY_OPTIONS = dict(CPU_OPTIONS), dict(CPU_OPTIONS)
-_HAS_OLDER = jax.__version_info__ < (0, 11)
-if _HAS_OLDER:
+if jax.__version_info__ < (0, 11):
     _OLDER = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
     BRIEF_OPTIONS |= _OLDER | {
         "xla_cpu_parallel_codegen_split_count": 2,
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
     }
     DENSITY_OPTIONS |= _OLDER | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
-# On AVX-512, LLVM can drop the mask from a vector load that a pad guards, and so read outside the
-# array. That is rarer with the new emitters, but it stops only if no vector is wide enough to use.
+# LLVM can drop the mask from a vector load that a pad guards, and so read outside the array.
+# That is rarer with the new emitters, but it stops only if no vector is wide enough to use.
 _SCALAR: dict[str, Any] = {"xla_cpu_prefer_vector_width": 64}
 _PAD = re.compile(r"\[([\d,]+)\]\S* pad\(.*padding=([\d_x-]+)")
 _SHORT_ROW = 14  # Such a row is unrolled, and needs no mask.
@@ -40,18 +38,12 @@ def brief(function: Callable[..., Any], options: dict[str, Any]) -> Callable[...
             lowered = traced.lower(*arguments)
             program = lowered.compile(options)
             # Only the compiled text will do: XLA also makes pads of scatters and concatenations.
-            if _drops_masks() and _pads_with_masks(program.as_text() or ""):
+            if jax.default_backend() == "cpu" and _pads_with_masks(program.as_text() or ""):
                 program = lowered.compile(options | _SCALAR)
             programs[types] = program
         return programs[types](*arguments)
 
     return call
-
-
-def _drops_masks() -> bool:
-    simd = np.show_config(mode="dicts")["SIMD Extensions"]
-    has = re.search("AVX512|X86_V4", str([simd.get("baseline"), simd.get("found")]))
-    return _HAS_OLDER and jax.default_backend() == "cpu" and bool(has)
 
 
 def _pads_with_masks(text: str) -> bool:
