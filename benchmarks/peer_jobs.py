@@ -75,9 +75,8 @@ def train(n):
     with suppress(InterruptedError):
         BaseTrainer(model, dataset, training_config=config, callbacks=[UntilAsGood()]).train()
     model.save(f"{n}-pythae")
-    Path(f"{n}-note.txt").write_text(
-        f"Negative ELBO on {n}: {goal:.1f}, and Pythae's best {min(losses):.1f} in {len(losses)} epochs"
-    )
+    best = f"Pythae's best is {min(losses):.1f}, in {len(losses)} epochs"
+    Path(f"{n}-note.txt").write_text(f"Our negative ELBO on {n} is {goal:.1f}. {best}.")
 
 
 def evaluate(n):

@@ -25,6 +25,7 @@ from estimand.runs.recipe import Facts
 from estimand.runs.settings import Settings
 from estimand.runs.vae.learning import vae_learner
 from estimand.runs.vae.recipe import choose_recipe
+from estimand.training.compiling import noise_key
 from estimand.training.descent import Descent, micro_batch_for
 from estimand.training.loop import compile_steps
 
@@ -64,7 +65,7 @@ def estimand_steps(vae, network, pixels, by_hand=False):
         room = micro_batch_for(network, vae.shape, BATCH)
         descent = Descent(recipe.learning_rate, recipe.weight_decay, room, recipe.lanes)
         learner = replace(learner, step=partial(descent.step, loss_by_hand))
-    run, key = compile_steps(learner.step), jax.random.key(0)
+    run, key = compile_steps(learner.step), noise_key(0)
     state, plan = jax.device_put(learner.state), np.full(len(pixels), 0.5, np.float32)
 
     def steps():

@@ -1,6 +1,8 @@
 import os
 import platform
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
@@ -138,3 +140,27 @@ def interrupted():
             yield
 
     return copies
+
+
+# The input lies against a page that may not be read, first before it and then after it.
+GUARDED = """
+import ctypes, mmap
+import jax, jax.numpy as jnp, numpy as np
+
+def guarded(function, shape):
+    size, page = 4 * int(np.prod(shape)), mmap.PAGESIZE
+    room = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in (0, page + room):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
+    for start in (page, page + room - size):
+        array = memory[start : start + size].view(np.float32).reshape(shape)
+        jax.block_until_ready(function(jax.device_put(array, may_alias=True)))
+"""
+
+
+@pytest.fixture
+def survives():
+    """Whether a script that calls `guarded(function, shape)` ends without a crash."""
+    own = os.environ | {"XLA_FLAGS": "", "JAX_PLATFORMS": "cpu"}
+    return lambda script: not subprocess.call([sys.executable, "-c", GUARDED + script], env=own)

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import estimand as es
 from estimand.cli.options import (
     Factors,
@@ -9,9 +7,10 @@ from estimand.cli.options import (
     NllSamples,
     Overwrite,
     Range,
+    Report,
     RunArgument,
 )
-from estimand.cli.output import say, show, stdout_kept_clean
+from estimand.cli.output import check_report, say, show, stdout_kept_clean
 
 
 def evaluate(
@@ -30,7 +29,7 @@ def evaluate(
     episodes: int | None = None,
     horizon: int | None = None,
     seed: int = 0,
-    report: Path | None = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -44,12 +43,8 @@ def evaluate(
         episodes: How many episodes to measure a policy on. By default 10 to 100.
         horizon: The step at which they are cut. By default as in training.
         seed: Where the random numbers start (default 0).
-        report: An .html file to write a report to.
     """
-    from estimand.data.writing import check_output
-
-    if report is not None:
-        check_output(report, overwrite, (".html",))
+    check_report(report, overwrite)
     found = es.load(run)
     if isinstance(found, es.Run):
         results = found.evaluate(

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import estimand as es
-from estimand.cli.options import Factors, Json, Overwrite
-from estimand.cli.output import say, show
+from estimand.cli.options import Factors, Json, Overwrite, Report
+from estimand.cli.output import check_report, say, show
 
 
 def latents(
@@ -12,7 +12,7 @@ def latents(
     labels: Path | None = None,
     factors: Factors = None,
     seed: int = 0,
-    report: Path | None = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -22,13 +22,10 @@ def latents(
         codes: A .npy, .npz or CSV file with a row for each image.
         labels: A file of the same kinds, with one or more columns of classes or quantities.
         seed: Where the random numbers start (default 0).
-        report: An .html file to write a report to.
     """
-    from estimand.data.writing import check_output
     from estimand.representation.verdict import verdict
 
-    if report is not None:
-        check_output(report, overwrite, (".html",))
+    check_report(report, overwrite)
     results = es.latents(codes, labels, factors, seed=seed, report=report)
     show(results, json)
     say("\n" + " ".join(verdict(results, results.recipe)))

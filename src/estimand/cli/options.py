@@ -36,6 +36,7 @@ NllImages = Annotated[
     int | None,
     Parameter(help="How many images to importance-sample. By default, some seconds' worth."),
 ]
+Report = Annotated[Path | None, Parameter(help="An .html file to write a report to.")]
 Overwrite = Annotated[bool, Parameter(help="Replace the output if it exists.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object of figures, recipe and warnings.")]
 Distributed = Annotated[

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -36,6 +37,13 @@ def stdout_kept_clean() -> Iterator[None]:
         ctypes.CDLL("msvcrt" if os.name == "nt" else None).fflush(None)
         os.dup2(kept, 1)
         os.close(kept)
+
+
+def check_report(report: Path | None, overwrite: bool) -> None:
+    from estimand.data.writing import check_output
+
+    if report is not None:
+        check_output(report, overwrite, (".html",))
 
 
 def show(results: "Results", as_json: bool) -> None:

@@ -4,8 +4,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import estimand as es
-from estimand.cli.options import Json, Overwrite
-from estimand.cli.output import say, show
+from estimand.cli.options import Json, Overwrite, Report
+from estimand.cli.output import check_report, say, show
 
 Span = tuple[float, float] | None
 
@@ -26,7 +26,7 @@ def score(
     quick: bool = False,
     seed: int = 0,
     no_cache: bool = False,
-    report: Path | None = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -48,13 +48,10 @@ def score(
         quick: Leave out the floors, and the Frechet distance's error and extrapolation.
         seed: Where the random numbers start (default 0).
         no_cache: Neither read nor keep features on disk.
-        report: An .html file to write a report to.
     """
-    from estimand.data.writing import check_output
     from estimand.scores.verdict import verdict
 
-    if report is not None:
-        check_output(report, overwrite, (".html",))
+    check_report(report, overwrite)
     results = es.score(
         real,
         generated,

@@ -15,6 +15,7 @@ from estimand.policy.loop import History
 from estimand.policy.recipe import Recipe
 from estimand.policy.task import open_task
 from estimand.policy.worlds import open_world
+from estimand.storage.files import report_path
 from estimand.storage.folders import REPORT, PathLike, new_folder
 from estimand.storage.manifests import read_results, write_results
 
@@ -65,14 +66,14 @@ class Policy:
         With `report`, a page is written there. The policy's folder is left as it is.
         """
         check_seed(seed)
-        recipe = self.recipe
+        recipe, page = self.recipe, report_path(report)
         environment = recipe.reopened() if environment is None else environment
         with open_task(environment, recipe.horizon if horizon is None else horizon) as task:
             recipe.check_fits(task)
             with open_world(task, recipe.agent, workers) as world:
                 results = measure(world, recipe, self.actor, self.history, episodes, seed)
-        if report is not None:
-            self._write_report(Path(report).expanduser(), results)
+        if page:
+            self._write_report(page, results)
         return results
 
     def save(self, folder: PathLike) -> None:
