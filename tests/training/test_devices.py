@@ -64,7 +64,7 @@ def found_by(folder, model, devices=1, processes=1):
 
 @pytest.mark.parametrize("model", ["vae", pytest.param("dcgan", marks=pytest.mark.slow)])
 def test_two_devices_match_one(model, bars, tmp_path, monkeypatch):
-    monkeypatch.setattr(compiling, "_on_one_cpu", lambda: False)  # For the same random numbers.
+    monkeypatch.setattr(compiling, "on_one_cpu", lambda: False)  # For the same random numbers.
     np.save(tmp_path / "bars.npy", bars.pixels)
     run = es.train(bars.pixels, model, epochs=0.3, batch_size=32, evaluate=False, progress=False)
     expected = named_arrays(run.model) | {"features": bars.pixels[:7, 0, :5, 0], "devices": 2}

@@ -53,7 +53,7 @@ for order, command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 2 for the user's mistake, 1 for training that diverged, and 130 for Ctrl-C."""
-    # Imports leave a million lasting objects. Scanning them again and again takes half a second.
+    # Imports leave many lasting objects, which the collector would scan again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

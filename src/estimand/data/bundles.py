@@ -74,11 +74,10 @@ def _listed(stacks: Sequence[Stack]) -> str:
 def _only(stacks: list[Stack]) -> Stack:
     named = stacks if len(stacks) == 1 else [s for s in stacks if _words(s) & IMAGE_WORDS]
     if len(named) != 1:
+        rule = f" {RULE}" if any(re.search(r"\d", stack.name) for stack in stacks) else ""
         raise InputError(
-            f"Wanted one array of images, but {_listed(stacks)} "
-            "could each be it. Name it 'images' (or 'x_train' and 'x_test'), or save it alone."
-            + f" {RULE}"
-            * any(re.search(r"\d", stack.name) for stack in stacks)
+            f"Wanted one array of images, but {_listed(stacks)} could each be it. "
+            f"Name it 'images' (or 'x_train' and 'x_test'), or save it alone.{rule}"
         )
     return named[0]
 
@@ -92,10 +91,10 @@ def labels_beside(images: Stack, stacks: Sequence[Stack]) -> np.ndarray | None:
     surely = LABEL_WORDS - {"class", "classes"} if images.parts else {"y", "labels"}
     for stack in beside:
         if _words(stack) & surely and stack.shape[0] != images.shape[0] and not named:
+            how = ", in batches numbered alike" if images.parts else ""
             raise InputError(
                 f"{stack.name} holds {stack.shape[0]:,} labels, but {images.name} holds "
-                f"{images.shape[0]:,} images. Save one label for each image"
-                + f"{', in batches numbered alike' * bool(images.parts)}."
+                f"{images.shape[0]:,} images. Save one label for each image{how}."
             )
     for stack in named or unnamed:
         values = stack.read()

@@ -77,7 +77,7 @@ def decode(image: Image.Image, side: int) -> Image.Image:
     if min(image.size) >= 8 * side:
         image.draft(None, (4 * side, 4 * side))
     image.load()
-    if image.info or image.format != "PNG":  # Looking would add a fifth to a tiny file's time.
+    if image.info or image.format != "PNG":  # A PNG with no metadata cannot be turned.
         ImageOps.exif_transpose(image, in_place=True)
     return image
 

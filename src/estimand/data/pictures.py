@@ -25,7 +25,7 @@ KEPT_BYTES = 1 << 28
 
 @dataclass(slots=True)
 class _Survey:
-    """What is known of one file before it is decoded."""
+    """What is known of one file before the set is given one shape."""
 
     file: File
     shapes: list[tuple[int, int]] = field(default_factory=list)  # One for each page.
@@ -46,7 +46,7 @@ def read_pictures(files: Sequence[File], request: Request) -> Images | None:
     """Decode the pictures among `files`. None if there is none, not even a damaged one."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # Remarks on metadata and on size.
-        # A survey reads only headers, which is Python's work, unless the images are deep.
+        # A survey is mostly Python's work, unless the images are deep.
         deep = len(files) > 1 and _survey(0, files[len(files) // 2]).deep
         room = KEPT_BYTES // max(1, len(files))
         found = in_threads(partial(_survey, room), files, None if deep else 1)
@@ -95,7 +95,7 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
     starts = np.cumsum([0, *(len(survey.shapes) for survey in sound)])
     pixels = allocate((int(starts[-1]), *preparation.shape))
     # Tiny files spend their time in Python, where threads would only queue for the interpreter.
-    area = np.mean([height * width for survey in sound for height, width in survey.shapes])
+    area = np.mean([height * width for height, width in _shapes(sound)])
     threads = None if area >= SMALL_PICTURE else 1
 
     def decode(at: int) -> None:
@@ -117,7 +117,6 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
     if preparation.value_range is None:
         preparation = replace(preparation, value_range=_stretch(pixels, request))
     names = [name for survey in sound for name in survey.names]
-    shapes = (shape for survey in sound for shape in survey.shapes)
     origins = _origins(sound, pixels)
     return Images(
         pixels,
@@ -125,11 +124,11 @@ def _assemble(surveys: list[_Survey], request: Request) -> Images:
         preparation,
         *read_folder_names(names),
         skipped={survey.file.name: survey.damage for survey in surveys if survey.damage},
-        notes=tuple(preparation.describe_changes(shapes, colour)),
+        notes=tuple(preparation.describe_changes(_shapes(sound), colour)),
         origins=origins,
         reread=None if origins is None else partial(_reread, sound, preparation),
         originals=partial(_originals, sound),
-        sizes=lambda: (shape for survey in sound for shape in survey.shapes),
+        sizes=partial(_shapes, sound),
     )
 
 
@@ -142,10 +141,13 @@ def _sound(surveys: list[_Survey]) -> list[_Survey]:
     )
 
 
+def _shapes(surveys: list[_Survey]) -> Iterator[tuple[int, int]]:
+    return (shape for survey in surveys for shape in survey.shapes)
+
+
 def _settle(surveys: list[_Survey], request: Request) -> Preparation:
-    shapes = (shape for survey in surveys for shape in survey.shapes)
     colour = any(survey.colour for survey in surveys)
-    return request.settle(shapes, colour, _deep_range(surveys, request))
+    return request.settle(_shapes(surveys), colour, _deep_range(surveys, request))
 
 
 def _deep_range(surveys: list[_Survey], request: Request) -> ValueRange | None:

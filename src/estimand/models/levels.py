@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 LEVEL = 1 / 255
-# 1 - exp(-x) cancels for small x, where its series is exact to rounding and cheaper than expm1.
+# 1 - exp(-x) cancels for small x, where its series is exact in float32 and cheaper than expm1.
 SERIES_BELOW, SERIES = 0.25, [(-1) ** k / math.factorial(k + 1) for k in range(6)]
 
 

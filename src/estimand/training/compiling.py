@@ -9,6 +9,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from estimand.training.devices import on_one_cpu
+
 # LLVM keeps to 256 bits unless told. A lower optimisation level would compile sooner, but its code
 # for padding reads outside the array, and now and then crashes.
 CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
@@ -54,14 +56,10 @@ def noise_key(*numbers: int) -> jax.Array:
 
     It has 32 bits, so two steps of a long run may share their noise, which biases nothing.
     """
-    if not _on_one_cpu():  # JAX before 0.12 cannot share Philox out over devices.
+    if not on_one_cpu():  # JAX before 0.12 cannot share Philox out over devices.
         return seeded_key(*numbers)
     word = np.random.SeedSequence(numbers).generate_state(1)
     return jax.random.wrap_key_data(jax.device_put(word), impl="philox2x32")
-
-
-def _on_one_cpu() -> bool:
-    return (jax.default_backend(), jax.device_count()) == ("cpu", 1)
 
 
 def in_blocks(function: Callable[[Any, np.ndarray], Any], rows: Any, size: int) -> Any:

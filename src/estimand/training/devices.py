@@ -20,6 +20,10 @@ from estimand.errors import InputError
 Value = TypeVar("Value")
 
 
+def on_one_cpu() -> bool:
+    return (jax.default_backend(), jax.device_count()) == ("cpu", 1)
+
+
 def everywhere(tree: Any, axis: int | None = None) -> Any:
     """Arrays that every process holds alike: whole on each device, or shared out along `axis`."""
 

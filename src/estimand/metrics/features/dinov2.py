@@ -19,6 +19,7 @@ from estimand.metrics.features.weights import file_sha256, from_hub
 from estimand.storage import read_json
 from estimand.storage.files import must_be_whole
 from estimand.training.compiling import compiled
+from estimand.training.devices import on_one_cpu
 
 SIDE = 224
 FILES = ["config.json", "model.safetensors"]
@@ -141,7 +142,7 @@ def _block(block: Block, tokens: Array, heads: int, epsilon: float, kept: int) -
     split = joined.reshape(count, length, 3, heads, -1).transpose(2, 0, 3, 1, 4)
     queries, keys, values = jnp.unstack(split.reshape(3, count * heads, length, -1))
     # A head at a time is nearly twice as fast on a CPU, where its scores stay in the cache.
-    together = None if (jax.default_backend(), jax.device_count()) == ("cpu", 1) else count * heads
+    together = None if on_one_cpu() else count * heads
     found = jax.lax.map(_attend, (queries[:, :kept], keys, values), batch_size=together)
     found = found.reshape(count, heads, kept, -1).swapaxes(1, 2).reshape(-1, width)
     x = tokens[:, :kept].reshape(-1, width) + block.mix(found)
